@@ -1,8 +1,6 @@
 """python -m lessons"""
 
 import argparse
-import io
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import NoReturn
 from lessons.runner.parent import TIME_LIMIT
 from lessons.runner.workspace import mention_notebooks
 from minitransformer.errors import UserError, one_line
+from minitransformer.streams import leave_broken_pipe, use_utf8
 
 
 class _Parser(argparse.ArgumentParser):
@@ -75,17 +74,14 @@ def _train(flags: Sequence[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    use_utf8()
     try:
         mention_notebooks()
         status = _train(argv[1:]) if argv[:1] == ["train"] else _run(_parser().parse_args(argv))
         sys.stdout.flush()
         return status
-    except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except BrokenPipeError:
+        return leave_broken_pipe()
     except ModuleNotFoundError as error:
         message = f"the course needs {error.name}, which is not installed; install minitransformer's extra `lessons`"
     except (UserError, OSError) as error:

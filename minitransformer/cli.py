@@ -1,7 +1,6 @@
-"""What the commands share: flags, UTF-8 streams, and one line for a mistake."""
+"""What the commands share: flags, and one line for a mistake."""
 
 import io
-import os
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ import tyro
 from minitransformer.devices import is_out_of_memory
 from minitransformer.errors import UserError, one_line
 from minitransformer.fast.cpu.memory import keep_freed_memory
+from minitransformer.streams import leave_broken_pipe, use_utf8
 from minitransformer.training.signals import Interrupted
 
 Options = TypeVar("Options")
@@ -26,16 +26,13 @@ def run_command(
     program: str | None = None,
 ) -> int:
     """Parse the flags, run the command, and return the exit status."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # whatever the locale, and with the same bytes on every system
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    use_utf8()
     keep_freed_memory()
     try:
         command(_parse(program or f"python -m minitransformer.{name}", flags, argv))
         sys.stdout.flush()
-    except BrokenPipeError:  # as after `| head`; the null device takes what Python flushes on its way out
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except BrokenPipeError:
+        return leave_broken_pipe()
     except (UserError, OSError) as error:
         return _fail(f"error: {error}", 1)
     except (MemoryError, RuntimeError) as error:

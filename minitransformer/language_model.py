@@ -17,6 +17,8 @@ class LanguageModel(Transformer):
     What remains of a decoder layer is self-attention and a feed-forward network: an encoder layer, under a causal mask.
     """
 
+    decoder: list[Any]
+
     def continuing(
         self, previous: np.ndarray, causal: Layout, noise: Noise | None = None, cache: Cache | None = None
     ) -> Tensor:
@@ -26,8 +28,11 @@ class LanguageModel(Transformer):
             y = layer(y, causal, noise, cache)
         return y
 
-    def _stacks(self, rng: np.random.Generator) -> tuple[list[Any], list[Any]]:
-        return [], self._stack(rng, attends_to_source=False)
+    def _encoder_layers(self, rng: np.random.Generator) -> list[Any]:
+        return []
+
+    def _decoder_layers(self, rng: np.random.Generator) -> list[Any]:
+        return super()._encoder_layers(rng)
 
     def _teacher_forced(self, source: Packed, target: Packed, noise: Noise | None) -> Tensor:
         self._check(target.ids, lowest=0)

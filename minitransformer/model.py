@@ -1,7 +1,5 @@
 """The Transformer (section 3, Figure 1). The shape letters are explained in `layers/__init__.py`."""
 
-from typing import Any
-
 import numpy as np
 
 from autograd import Tensor
@@ -10,7 +8,7 @@ from minitransformer.kernels import PLAIN, Kernels
 from minitransformer.layers.dropout import Noise, rate_and_key
 from minitransformer.layers.packing import START, Layout, Packed
 from minitransformer.module import Module
-from minitransformer.pre_norm import LayerNorm, PreNormDecoderLayer, PreNormEncoderLayer
+from minitransformer.pre_norm import PreNormDecoderLayer, PreNormEncoderLayer, pre_norm_stack
 from minitransformer.sublayers import AddNorm, Cache, FeedForward, MultiHeadAttention, normal
 
 
@@ -46,7 +44,7 @@ class Transformer(Module):
         self.config, self.kernels = config, kernels
         # One table embeds the source, embeds the target, and projects to the logits (section 3.4).
         self.embedding = normal(rng, (config.vocab_size, config.d_model), std=config.d_model**-0.5)
-        self.encoder, self.decoder = self._stacks(rng)
+        self.encoder, self.decoder = self._encoder_layers(rng), self._decoder_layers(rng)
         # Table 3, row E. They start at the size of the sinusoids that they replace.
         rows = config.learned_positions
         self.positions = normal(rng, (rows, config.d_model), std=0.5**0.5) if rows else None
@@ -86,17 +84,16 @@ class Transformer(Module):
         """[T, d] -> [T, V]."""
         return self.kernels.logits(y, self.embedding)
 
-    def _stacks(self, rng: np.random.Generator) -> tuple[list[Any], list[Any]]:
-        return self._stack(rng, attends_to_source=False), self._stack(rng, attends_to_source=True)
+    def _encoder_layers(self, rng: np.random.Generator) -> list[EncoderLayer]:
+        """N layers, alike in shape, each with weights of its own (section 3.1)."""
+        if self.config.norm == "pre":
+            return pre_norm_stack(PreNormEncoderLayer, self.config, self.kernels, rng)
+        return [EncoderLayer(self.config, self.kernels, rng) for _ in range(self.config.layers)]
 
-    def _stack(self, rng: np.random.Generator, attends_to_source: bool) -> list[Any]:
-        """N layers, alike in shape, each with weights of its own."""
-        config, kernels = self.config, self.kernels
-        if config.norm == "post":
-            layer: Any = DecoderLayer if attends_to_source else EncoderLayer
-            return [layer(config, kernels, rng) for _ in range(config.layers)]
-        layer = PreNormDecoderLayer if attends_to_source else PreNormEncoderLayer
-        return [*(layer(config, kernels, rng) for _ in range(config.layers)), LayerNorm(config, kernels)]
+    def _decoder_layers(self, rng: np.random.Generator) -> list[DecoderLayer]:
+        if self.config.norm == "pre":
+            return pre_norm_stack(PreNormDecoderLayer, self.config, self.kernels, rng)
+        return [DecoderLayer(self.config, self.kernels, rng) for _ in range(self.config.layers)]
 
     def _teacher_forced(self, source: Packed, target: Packed, noise: Noise | None) -> Tensor:
         """Feed the decoder the true translation, and not its own guesses, so that all positions run at once."""

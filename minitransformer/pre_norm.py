@@ -4,6 +4,8 @@ Nothing then stands between a layer and the loss but sums, so deep models train 
 2020). The sums grow from layer to layer, so each stack ends with one more norm.
 """
 
+from typing import Any
+
 import numpy as np
 
 from autograd import Tensor
@@ -54,3 +56,13 @@ class PreNormDecoderLayer(Module):
         y = self.kernels.add(y, self.cross_attention(h, memory, cross, cache, noise), *rate_and_key(self.p, noise))
         h = self.norm_3(y)
         return self.kernels.add(y, self.feed_forward(h, noise), *rate_and_key(self.p, noise))
+
+
+def pre_norm_stack(
+    layer: type[PreNormEncoderLayer | PreNormDecoderLayer],
+    config: ModelConfig,
+    kernels: Kernels,
+    rng: np.random.Generator,
+) -> list[Any]:
+    """N layers and the last norm. Each is called as the paper's layer is, so the model cannot tell them apart."""
+    return [*(layer(config, kernels, rng) for _ in range(config.layers)), LayerNorm(config, kernels)]

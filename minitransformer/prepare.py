@@ -10,7 +10,7 @@ from minitransformer.data.prepared import Encoded
 from minitransformer.errors import one_line
 from minitransformer.training.options import DataOptions, TrainOptions
 from minitransformer.training.progress import Progress
-from minitransformer.training.recipes import check_flags, new_config
+from minitransformer.training.settings import check_flags, new_config
 
 
 def _prepare(options: DataOptions) -> None:

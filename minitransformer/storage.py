@@ -40,6 +40,13 @@ def writing(path: Path, cure: str = "give the same command again") -> Iterator[N
         ) from error
 
 
+def flush(*paths: Path) -> None:
+    """Wait until these files are on the disk. Otherwise a power cut could keep their rename, and lose their bytes."""
+    for path in paths:
+        with path.open("r+b") as file:  # Windows flushes only a file that is open for writing
+            os.fsync(file.fileno())
+
+
 @contextmanager
 def replacing(path: Path, scratch: Path) -> Iterator[Path]:
     """Yield a place in the scratch folder to write. Only a complete file, flushed to the disk, is renamed to path."""
@@ -51,8 +58,7 @@ def replacing(path: Path, scratch: Path) -> Iterator[Path]:
             mode = aside.stat().st_mode
             yield aside
             aside.chmod(mode)  # safetensors leaves a file that only its owner can read
-            with aside.open("r+b") as file:
-                os.fsync(file.fileno())
+            flush(aside)
             path.parent.mkdir(exist_ok=True)
             aside.replace(path)
         finally:

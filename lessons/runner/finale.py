@@ -24,7 +24,7 @@ from minitransformer.optim import Adam
 from minitransformer.run_folder import RunFolder
 from minitransformer.storage import writing
 from minitransformer.train import report
-from minitransformer.training.recipes import default_out
+from minitransformer.training.settings import default_out
 
 # Each part's exercise, and its lesson.
 PARTS = {"backward": 3, "cross_entropy": 6, "adam_update": 7, "masked_attention": 11, "layer_norm": 13, "dropout": 13}

@@ -55,6 +55,11 @@ class Source(NamedTuple):
     load: Callable[[], Dataset | RunningText]  # called only if the text has not been prepared yet
 
 
+def is_tokenised(name: str) -> bool:
+    """Its makers lowercased it and split it into tokens. Most published scores are on such text, split no further."""
+    return "tok" in name.split("-")
+
+
 def named_source(name: str, data_dir: Path | None, say: Say) -> Source:
     """Checksums fix a data set's text, so its name is enough of a key. Change the name if the text ever changes."""
     if name == SYNTHETIC["lm"]:
@@ -109,12 +114,13 @@ def load_dataset(name: str, data_dir: Path | None, say: Say) -> Dataset:
     if name == SYNTHETIC["parse"]:
         trees, valid_trees, test_trees = synthetic_trees((8000, 200, 200))
         return as_dataset(lambda: trees, valid_trees, test_trees, "the synthetic test trees")
-    corpus, *tokenised, source, target = name.split("-")
+    corpus, *_, source, target = name.split("-")
     if corpus == "wmt14":
         return load_wmt14(target, data_dir, say)
+    tokenised = is_tokenised(name)
 
     def file(split: str, language: str) -> Path:
-        if tokenised:  # and lowercased, by the data set's makers. Most published scores are on this text.
+        if tokenised:
             remote, local, name = "tok", "multi30k/tok", f"{split}.lc.norm.tok.{language}"
         else:
             remote, local, name = "raw", "multi30k", f"{split}.{language}.gz"

@@ -1,7 +1,6 @@
 """Prepared data: each text is surveyed once and encoded once, and later runs find it. See docs/data.md."""
 
 import json
-import os
 import shutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -18,7 +17,7 @@ from minitransformer.data.running_text import RunningText
 from minitransformer.data.survey import Survey, take_survey
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
-from minitransformer.storage import SCRATCH, check_version, writing
+from minitransformer.storage import SCRATCH, check_version, flush, writing
 
 PREPARED_VERSION = 1
 MANIFEST = "manifest.json"
@@ -114,9 +113,7 @@ def _build(folder: Path, aside: Path, write: Callable[[Path], dict[str, Any]]) -
         sizes = {path.name: path.stat().st_size for path in aside.iterdir()}
         manifest = {"format_version": PREPARED_VERSION, "bytes": sizes, "content": content}
         (aside / MANIFEST).write_bytes(json.dumps(manifest).encode())
-        for path in aside.iterdir():
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
+        flush(*aside.iterdir())
         aside.rename(folder)
     finally:
         shutil.rmtree(aside, ignore_errors=True)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from minitransformer.errors import UserError
-from minitransformer.storage import writing
+from minitransformer.storage import flush, writing
 
 
 @contextmanager
@@ -25,9 +25,7 @@ def new_folder(out: Path) -> Iterator[Path]:
             aside = Path(scratch) / "model"
             aside.mkdir()  # with the usual permissions; the temporary folder itself is private
             yield aside
-            for written in aside.iterdir():
-                with written.open("r+b") as file:
-                    os.fsync(file.fileno())
+            flush(*aside.iterdir())
             if path.exists():
                 shutil.copymode(path, aside)
                 path.rmdir()  # Windows renames nothing onto a folder. This fails if a file has arrived meanwhile.

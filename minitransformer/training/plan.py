@@ -14,7 +14,7 @@ from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
 from minitransformer.run_folder import RunConfig, RunFolder
 from minitransformer.storage import writing
-from minitransformer.training import recipes
+from minitransformer.training import settings
 from minitransformer.training.checkpoints import Checkpoints, State
 from minitransformer.training.loop import reason_to_stop
 from minitransformer.training.options import TrainOptions
@@ -37,22 +37,22 @@ def make_plan(options: TrainOptions, locks: ExitStack, say: Say) -> Plan:
     if options.out:
         _check_is_ours(RunFolder(Path(options.out)))
     if options.data and not (options.out and RunFolder(Path(options.out)).config.exists()):
-        recipes.check_flags(options, parent_config())
+        settings.check_flags(options, parent_config())
     text = options.open_text(say)
     survey = text.survey
     if options.out:
         folder = RunFolder(Path(options.out))
     else:
-        preset = recipes.choose_preset(options, survey, parent_config())
-        folder = RunFolder(recipes.default_out(options, preset))
+        preset = settings.choose_preset(options, survey, parent_config())
+        folder = RunFolder(settings.default_out(options, preset))
     if not folder.config.exists():
-        recipes.new_config(options, survey, parent_config())  # a mistake in the flags should leave no folder behind
+        settings.new_config(options, survey, parent_config())  # a mistake in the flags should leave no folder behind
 
     locks.enter_context(_only_user_of(folder))
     if stored := folder.read_config() if folder.config.exists() else None:
-        config = recipes.resumed_config(options, survey, stored, folder.path)
+        config = settings.resumed_config(options, survey, stored, folder.path)
     else:
-        config = recipes.new_config(options, survey, parent_config())
+        config = settings.new_config(options, survey, parent_config())
     state = Checkpoints(folder).newest_state()
     if _is_finished(folder, config, state, say):
         return Plan(folder, survey, config, stored, state)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from minitransformer.data.corpus import Pairs, TextPairs
+from minitransformer.data.datasets import is_tokenised
 from minitransformer.data.trees import parse_brackets
 from minitransformer.decoding.bracket_scoring import score_trees
 from minitransformer.decoding.generator import Generator
@@ -42,7 +43,7 @@ def final_report(model: Translator | Generator, test: TextPairs, test_name: str,
     if isinstance(model, Parser):
         scores = [score_trees(list(parse_brackets(outputs)), list(parse_brackets(references)))]
     else:
-        scores = [score(outputs, references, tokenized="-tok-" in data)]
+        scores = [score(outputs, references, tokenized=is_tokenised(data))]
     if test_name == "newstest2014":
         scores.append(score_as_the_paper(outputs, references, data.split("-")[-1]))
     yield "\n".join(

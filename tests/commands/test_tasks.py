@@ -10,7 +10,7 @@ from minitransformer.data import running_text
 from minitransformer.data.tree_grammar import synthetic_trees
 from minitransformer.data.trees import parse_brackets
 from minitransformer.training.options import TrainOptions
-from minitransformer.training.recipes import new_config
+from minitransformer.training.settings import new_config
 from tests.support import assert_same_run, command, metrics
 
 SMALL = [

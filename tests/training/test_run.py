@@ -16,7 +16,7 @@ from minitransformer.data.corpus import Dataset
 from minitransformer.data.survey import Survey, take_survey
 from minitransformer.training.checkpoints import State
 from minitransformer.training.loop import learning_rate
-from minitransformer.training.recipes import new_config
+from minitransformer.training.settings import new_config
 from tests.support import command, contents, metrics
 
 

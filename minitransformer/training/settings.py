@@ -1,0 +1,102 @@
+"""The settings of a run, new or resumed: its recipe or what it stored, then the user's flags on top."""
+
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+from minitransformer.config import Limits, ModelConfig, Search, TrainingConfig
+from minitransformer.data.survey import Survey
+from minitransformer.errors import UserError, flag
+from minitransformer.run_folder import RunConfig
+from minitransformer.training.options import TrainOptions
+from minitransformer.training.recipes import Settings, default_preset, fine_tuning, named_recipe, recipe
+
+# What fine-tuning must inherit.
+SHAPE = ("preset", *(field.name for field in fields(ModelConfig) if "dropout" not in field.name))
+FIXED = ("preset", "init_from", *(field.name for kind in (ModelConfig, TrainingConfig) for field in fields(kind)))
+
+
+def choose_preset(options: TrainOptions, survey: Survey, parent: RunConfig | None) -> str:
+    return parent.preset if parent else options.preset or default_preset(options.data_name, survey)
+
+
+def default_out(options: TrainOptions, preset: str) -> Path:
+    name = options.data_name
+    if options.files:
+        names = [path.name.removesuffix(".gz").removesuffix(".txt") for path in options.files[:2]]
+        task = [] if options.train else [options.chosen_task]
+        name = "-".join([*task, *names, *(options.languages or ())])
+    return Path("runs") / f"{name}-{preset}{'-tuned' if options.init_from else ''}"
+
+
+def new_config(options: TrainOptions, survey: Survey, parent: RunConfig | None) -> RunConfig:
+    """The settings for a new run. `parent` is the run that it fine-tunes, if any."""
+    given = _given(options, FIXED)
+    preset = choose_preset(options, survey, parent)
+    settings = recipe(preset, survey, task := options.chosen_task)
+    if preset == "wsj" and task != "parse":
+        raise UserError("--preset wsj is the paper's parser; give --trees, or take another preset")
+    if parent:
+        if parent.task != task:
+            raise UserError(f"--init-from is a run of --task {parent.task}, not {task}; give one of the same task")
+        inherited = {"preset": preset, **asdict(parent.model)}
+        for name in SHAPE:
+            if name in given and given[name] not in (inherited[name], parent.flags.get(name)):
+                raise UserError(f"--init-from keeps that run's {flag(name)} {inherited[name]}; leave the flag out")
+        if task == "lm" or parent.model.learned_positions:  # it knows no other positions
+            settings["max_length"] = parent.training.max_length
+        settings |= fine_tuning(settings, survey) | given | {name: inherited[name] for name in SHAPE}
+    else:
+        settings |= named_recipe(options.data_name, preset, options.minutes) | given
+
+    def part(kind: Any) -> Any:
+        return kind(**{field.name: settings[field.name] for field in fields(kind)})
+
+    model, training, limits = part(ModelConfig), part(TrainingConfig), _with_flags(part(Limits), options)
+    if 0 < model.learned_positions < training.max_length:
+        raise UserError(
+            f"--learned-positions {model.learned_positions} is fewer than --max-length {training.max_length}; "
+            "raise the one or lower the other"
+        )
+    return RunConfig(preset, model, training, limits, given, survey.fingerprints, task=task, search=part(Search))
+
+
+def check_flags(options: TrainOptions, parent: RunConfig | None) -> None:
+    """A named data set decides the preset by its name, so a mistake can be refused before an hour of downloading."""
+    new_config(options, Survey(0, 0, 0, {}, [], None, "", []), parent)
+
+
+def resumed_config(options: TrainOptions, survey: Survey, stored: RunConfig, out: Path) -> RunConfig:
+    """The stored settings, with any new limits. Defaults come from the run, so a changed recipe cannot break it."""
+    given = _given(options, FIXED)
+    started = {"preset": stored.preset, **asdict(stored.model), **asdict(stored.training), **stored.flags}
+    cure = "or give another --out for a new run"
+    if options.chosen_task != stored.task:
+        raise UserError(f"{out} was started with --task {stored.task}; give its text again, {cure}")
+    if survey.fingerprints != stored.data:
+        which = "training" if survey.fingerprints["train"] != stored.data["train"] else "validation"
+        raise UserError(f"{out} was started on other {which} data; give the same text and --valid, {cure}")
+    for name in FIXED:
+        if name in given and given[name] != started.get(name):
+            was = f"with {flag(name)} {started[name]}" if started.get(name) is not None else f"without {flag(name)}"
+            raise UserError(f"{out} was started {was}, and cannot go on with {given[name]}; change it back, {cure}")
+        if name in stored.flags and name not in given and name != "init_from":
+            default = new_config(options, survey, stored if "init_from" in stored.flags else None)
+            if {"preset": default.preset, **asdict(default.model), **asdict(default.training)}[name] != started[name]:
+                raise UserError(f"{out} was started with {flag(name)} {started[name]}; give that again, {cure}")
+    return replace(stored, limits=_with_flags(stored.limits, options))
+
+
+def _with_flags(limits: Limits, options: TrainOptions) -> Limits:
+    if options.steps is not None or options.minutes is not None:  # --minutes alone must not be cut short by old steps
+        limits = replace(limits, steps=options.steps, minutes=options.minutes)
+    if options.patience is not None:
+        limits = replace(limits, patience=options.patience or None)
+    return replace(limits, **_given(options, ("save_every",)))
+
+
+def _given(options: TrainOptions, names: tuple[str, ...]) -> Settings:
+    given = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+    if "init_from" in given:
+        given["init_from"] = Path(given["init_from"]).resolve().name  # the name alone: run folders can be moved
+    return given
