@@ -1,9 +1,13 @@
-"""Ctrl-C and SIGTERM, put off until the run can save."""
+"""The signals that stop a run, put off until it can save."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# Open MPI kills its workers a quarter of a second after either of the first two, but only passes SIGUSR1 on.
+# Windows does not have that one.
+STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 
 
 class Interrupted(KeyboardInterrupt):
@@ -24,7 +28,7 @@ def deferred_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = STOPS if threading.current_thread() is threading.main_thread() else []
     previous = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received

@@ -102,7 +102,7 @@ sys.exit(main())"""
 def test_real_signals_and_a_second_run_in_the_same_folder(small, tmp_path):
     flags, run = [*small, "--steps", 250, "--save-every", 20], tmp_path / "run"
     resumed_from = None
-    for number, past_step in [(signal.SIGINT, 5), (signal.SIGTERM, 45), (signal.SIGKILL, 85)]:
+    for number, past_step in [(signal.SIGINT, 5), (signal.SIGTERM, 35), (signal.SIGUSR1, 65), (signal.SIGKILL, 95)]:
         with start_python("-m", "minitransformer.train", *flags, "--out", run) as process:
             log = run / "metrics.jsonl"
             while process.poll() is None and (not log.exists() or log.read_bytes().count(b"\n") < past_step):

@@ -74,12 +74,13 @@ def test_a_mistake_is_said_once_and_ends_the_job(flags, tmp_path):
     assert result.status != 0 and result.err.count("error: all 380") == 1 and "Traceback" not in result.err
 
 
-def test_sigterm_saves(flags, tmp_path):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
+def test_a_signal_to_the_launcher_saves(name, flags, tmp_path):
     flags += ["--steps", 100_000, "--save-every", 100_000, "--out", tmp_path]
     with start_python(*TRAIN, *flags, workers=2) as process:
         while process.poll() is None and not ((log := tmp_path / "metrics.jsonl").exists() and log.stat().st_size):
             time.sleep(0.01)
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(getattr(signal, name))
         said = process.communicate(timeout=60)[1].decode()
     assert said.count(f"Stopped; saved step {metrics(tmp_path)[-1]['step']} ") == 1, said
 
@@ -97,7 +98,8 @@ sys.exit(train.main())"""
 def test_a_sweep_is_not_merged_into_one_run(flags, tmp_path):
     script = """import os, sys
 from minitransformer import train
-sys.exit(train.main([*sys.argv[1:-1], sys.argv[-1] + os.environ["PMI_RANK"]]))"""
+rank = os.environ.get("PMI_RANK") or os.environ["OMPI_COMM_WORLD_RANK"]
+sys.exit(train.main([*sys.argv[1:-1], sys.argv[-1] + rank]))"""
     sweep = ["-c", script, *flags, "--steps", 1, "--out", tmp_path / "run"]
     assert "given different --out" in python(*sweep, workers=2).err
     assert python(*sweep, workers=2, env={"MINITRANSFORMER_WORKERS": "1"}).status == 0
