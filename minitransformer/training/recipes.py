@@ -35,10 +35,10 @@ NAMED_RECIPES: dict[str, Settings] = {
         **{"vocab_size": 5000, "dropout": 0.15, "batch_tokens": 2048},
         **{"lr": 3.5e-3, "warmup": 600, "steps": 3000, "save_every": 200},
     },
-    # Wu et al. (2021), with half their batch and half their vocabulary.
+    # Wu et al. (2021), with half their batch and half their vocabulary. The steps and alpha were chosen on validation.
     "multi30k-tok-* tiny": {
         **{"dropout": 0.3, "batch_tokens": 4096, "lr": 5e-3, "warmup": 2000, "schedule": "inverse-sqrt"},
-        **{"steps": 8000, "average": 10, "beam": 5},
+        **{"steps": 9400, "average": 10, "beam": 5, "alpha": 1.25},
     },
     "wmt14-*": {"max_ratio": 3.0},  # many of Common Crawl's pairs are not translations
     "wmt14-en-fr b*": {"vocab_size": 32_000, "dropout": 0.1},  # sections 5.1 and 6.1

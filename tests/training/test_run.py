@@ -153,4 +153,5 @@ def test_the_recipe_for_the_published_score(minutes):
     config = new_config(options, Survey(0, 0, 0, {}, [], None, "", []), None)
     assert config.model == ModelConfig(vocab_size=5000, layers=4, d_model=128, heads=4, d_ff=256, dropout=0.3)
     assert config.training == TrainingConfig(batch_tokens=4096, lr=0.005, warmup=2000, average=10)
-    assert (config.limits.steps, config.limits.save_every, config.search.beam) == (None if minutes else 8000, 200, 5)
+    assert (config.limits.steps, config.limits.save_every) == (None if minutes else 9400, 200)
+    assert (config.search.beam, config.search.alpha) == (5, 1.25)
