@@ -17,7 +17,7 @@ class LanguageModel(Transformer):
     What remains of a decoder layer is self-attention and a feed-forward network: an encoder layer, under a causal mask.
     """
 
-    decoder: list[Any]
+    decoder: list[Any]  # of encoder layers, which attend to no source
 
     def continuing(
         self, previous: np.ndarray, causal: Layout, noise: Noise | None = None, cache: Cache | None = None

@@ -97,7 +97,11 @@ def fine_tuning(settings: Settings, survey: Survey) -> Settings:
 
 def _scaled(preset: str, tokens: int, task: Task) -> Settings:
     toy, translating = preset == "toy", task == "translate"
-    batch_tokens = 1024 if toy else 4096 if tokens >= 2_000_000 else 2048 if translating else 1024
+    batch_tokens = 1024
+    if not toy and tokens >= 2_000_000:
+        batch_tokens = 4096
+    elif not toy and translating:
+        batch_tokens = 2048
     steps = _between(600, 30 * tokens // batch_tokens, 50_000)  # 30 epochs
     tokens_for_a_piece = 100 if translating else 200  # one language needs fewer pieces than two
     return {
