@@ -178,7 +178,7 @@ class Search:
         "The length penalty; more favours longer translations (otherwise the run's own).",
         between(0, 10),
     )
-    chooses_alpha: bool = False  # when training ends, alpha becomes whichever scores best on the validation text
+    chooses_alpha: bool = False  # when training ends, alpha is chosen on the validation text
 
     # These two follow from the training text.
     stretch: float = 1.0  # a translation has at most this many tokens for each of its source's, and 50 more

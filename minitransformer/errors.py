@@ -16,6 +16,11 @@ def one_line(text: str) -> str:
     return UNDECODED.sub("\ufffd", _REORDERING.sub("", _CONTROLS.sub(" ", text)))
 
 
+def quoted(text: str) -> str:
+    """Someone's text, short enough for a message."""
+    return f'"{text[:80]}{"..." * (len(text) > 80)}"'
+
+
 def spreadsheet_cell(value: str | float) -> str | float:
     """A spreadsheet would run text that begins like a formula. An apostrophe before it keeps it text."""
     if not isinstance(value, str):

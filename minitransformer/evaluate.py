@@ -16,11 +16,12 @@ from minitransformer.errors import UserError, flag, one_line
 from minitransformer.formats.pretrained import family_of
 from minitransformer.formats.pretrained.files import pretrained_files
 from minitransformer.runs.loading import require_task
+from minitransformer.runs.overlap import overlap
 from minitransformer.tasks import TASKS
 
 FLAGS = [each for task in TASKS.values() for each in task.score_flags]
 FILE_FLAGS = [each.name for each in FLAGS if each.type == Files]
-OTHER_FLAGS = ["beam", "alpha", "prefix", *(each.name for each in FLAGS if each.type != Files)]
+OTHER_FLAGS = ["beam", "alpha", "prefix", "no_split_lines", *(each.name for each in FLAGS if each.type != Files)]
 TaskFlags: Any = with_flags(FLAGS)
 
 
@@ -52,6 +53,10 @@ class Options(TaskFlags, DecodingOptions):
             return super().load(run)
         say(f"{run} is not given the --prefix")
         return DecodingOptions.load(replace(self, prefix=None, plugin=()), run)
+
+    def mention_overlap(self, run: Path, test: list[str]) -> None:
+        if not pretrained_files(run) and (words := overlap(run, test)):
+            say(words)
 
 
 def _need_of_prefix(run: Path) -> int:

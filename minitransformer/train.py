@@ -10,6 +10,7 @@ from minitransformer.cli import command
 from minitransformer.console.streams import say
 from minitransformer.errors import one_line
 from minitransformer.runs.loading import open_run
+from minitransformer.runs.overlap import overlap
 from minitransformer.training.options import TrainOptions
 from minitransformer.training.run import FinishedRun, run_training
 
@@ -28,6 +29,8 @@ def report(run: FinishedRun, options: TrainOptions, runner: Any) -> None:
         options.chosen_task.final_report(runner, run.test, run.test_name, options.data_name) if run.test else ()
     ):
         print(f"\n{paragraph}", flush=True)
+    if options.test and (words := overlap(run.path, [source for source, _ in run.test or ()], options.data_dir)):
+        print(one_line(words), flush=True)
     say(options.chosen_task.next_step.format(_as_typed(run.path)))
 
 

@@ -22,6 +22,14 @@ class Flag(NamedTuple):
     default: Any = ()
 
 
+COLUMNS = Flag(
+    "columns",
+    "A table's source and target columns, by name or by number from 1, such as: 3 4.",
+    Annotated[tuple[str, str] | None, tyro.conf.arg(metavar="SOURCE TARGET")],
+    None,
+)
+
+
 def flags_of(*configs: Any) -> list[Flag]:
     """A flag for each field of these dataclasses. It is None unless the user gives it."""
     settings: list[Any] = [each for config in configs for each in fields(config)]

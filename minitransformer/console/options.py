@@ -1,14 +1,16 @@
 """The flags that `translate`, `evaluate` and `generate` share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import tyro
+
 from minitransformer.config import Search
 from minitransformer.console.flags import Files, flags_of, with_flags
 from minitransformer.console.streams import say
-from minitransformer.errors import UserError
+from minitransformer.errors import UserError, one_of, quoted
 from minitransformer.fast.choose import Device, KernelChoice, describe
 from minitransformer.parts import run_plugins
 from minitransformer.runs.loading import load, open_run
@@ -49,18 +51,25 @@ class PrefixOptions:
         if self.prefix is not None and not runner.takes_prefix:
             raise UserError("--prefix is for a model that translates; leave it out")
         if self.prefix is not None:
-            runner.prefix = self.prefix
+            runner.prefix, known = self.prefix, runner.known_prefixes
+            if known and self.prefix.strip() not in ("", *known):
+                say(f"The model may ignore this --prefix: its files list only {one_of([*map(quoted, known)])}")
         elif runner.takes_prefix and runner.prefix:
             say(f'Each sentence is given the prefix "{runner.prefix}"; --prefix sets another')
 
 
 @dataclass(frozen=True, kw_only=True)
 class DecodingOptions(SearchFlags, PrefixOptions, DeviceOptions):
+    no_split_lines: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Give the model each line whole, and not sentence by sentence."""
+
     def load(self, run: Path) -> Translator:
         """It searches as these flags say."""
         Search().unless(self.beam, self.alpha)  # a mistake is refused before the wait
         translator = load(run, self.device, self.kernels, self.threads)
         translator.defaults = translator.defaults.unless(self.beam, self.alpha)
+        if self.no_split_lines:
+            translator.defaults = replace(translator.defaults, split_lines=False)
         self.set_prefix(translator)
         if self.device == "auto" and translator.model.embedding.device == "cuda":
             say(f"Translating on {describe(translator.model)}")

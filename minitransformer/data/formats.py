@@ -7,10 +7,11 @@ from typing import cast
 
 from minitransformer.console import streams
 from minitransformer.console.streams import Say
+from minitransformer.data.columns import Table, Wanted
 from minitransformer.data.headers import is_header
-from minitransformer.data.json_text import is_json, json_pairs
+from minitransformer.data.json_text import is_json
 from minitransformer.data.sgml import matched, segments
-from minitransformer.data.tables import Languages, has_columns, single_column, table_pairs
+from minitransformer.data.tables import has_columns, single_column
 from minitransformer.data.text import Pair, aligned, file_kind, file_lines, opened
 from minitransformer.errors import UserError
 
@@ -21,7 +22,7 @@ _TALK_BEGINS = re.compile(r"<(url|talkid)>|<doc docid=")
 _TALK_TAG = re.compile(r"</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator)\b")
 
 
-def read_pairs(files: Sequence[Path], languages: Languages = None, say: Say = streams.say) -> Iterator[Pair]:
+def read_pairs(files: Sequence[Path], wanted: Wanted = Wanted(), say: Say = streams.say) -> Iterator[Pair]:
     """(source, target) from one file or two. Whatever is left out, such as a header, is said."""
     if len(files) == 2:
         if all(path.is_file() and not is_json(path) and has_columns(path) for path in files):
@@ -30,11 +31,14 @@ def read_pairs(files: Sequence[Path], languages: Languages = None, say: Say = st
                 f"to use two files of pairs, repeat the flag, as in: --train {files[0]} --train {files[1]}"
             )
         return _without_tags(cast(Iterator[Pair], read_parallel(files)), say)
-    (path,) = files
+    return open_table(files[0], wanted).pairs(say)
+
+
+def open_table(path: Path, wanted: Wanted) -> Table:
     if file_kind(path) in SGML:
         raise UserError(f"{path} holds one language; give two .sgm files, the source and the target")
     _refuse_markup(path)
-    return json_pairs(path, languages) if is_json(path) else table_pairs(path, languages, say)
+    return Table(path, wanted)
 
 
 def read_parallel(files: Sequence[Path]) -> Iterator[tuple[str, ...]]:

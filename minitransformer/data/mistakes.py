@@ -13,49 +13,50 @@ from minitransformer.errors import UserError
 
 BLOCK = 100  # pairs that are judged together
 FEWEST = 20  # with fewer, anything may happen by chance
+FARTHEST = 10  # lines, that one file may be shifted by
 
 _ROW_NUMBER = re.compile(r"[^\d\s]{0,5}(\d{1,18})(\.0|\W)?")  # 7, 7. or s0007
 
 
-def likeness(a: Sequence[int], b: Sequence[int]) -> float:
+def likeness(a: Sequence[int] | np.ndarray, b: Sequence[int] | np.ndarray) -> float:
     """The correlation of two lists of lengths: near 1 for sentences and their translations, near 0 for strangers."""
-    if len(a) < FEWEST:
-        return 0.0
-    x, y = np.subtract(a, np.mean(a)), np.subtract(b, np.mean(b))
+    x, y = np.log(a), np.log(b)  # so that one long line does not decide it
+    x, y = x - x.mean(), y - y.mean()
     return float(x @ y / max(math.sqrt((x @ x) * (y @ y)), 1e-9))
 
 
-def checked(pairs: Iterable[Pair], name: str) -> Iterator[Pair]:
-    """Pass the pairs on, and refuse row numbers, or one side that a blank line has shifted against the other."""
-    rest, read, shifted, blank, first_blank = iter(pairs), 0, 0, 0, 0
+def in_step(pairs: Iterable[Pair], name: str) -> Iterator[Pair]:
+    """Pass on the lines of two files, and refuse them if one is shifted against the other."""
+    rest, read, shifted, first, blanks = iter(pairs), 0, 0, 0, list[int]()
     while block := list(islice(rest, BLOCK)):
-        if not read:
-            _refuse_row_numbers([pair for pair in block if all(pair)], name)
         lone = [read + i for i, (source, target) in enumerate(block, 1) if bool(source) != bool(target)]
-        if (blank or lone) and _is_shifted(block):
-            shifted, first_blank = shifted + len(block), first_blank or blank or lone[0]
-        read, blank = read + len(block), lone[-1] if lone else blank
+        if _is_shifted(block):  # a line that is blank on one side only is the likeliest cause
+            shifted, first = shifted + len(block), first or [*blanks[-1:], *lone, read + 1][0]
+        read, blanks = read + len(block), lone
         yield from block
     if shifted > read / 50:  # large corpora slip for a few lines here and there
         raise UserError(
-            f"in {name}, about {shifted:,} sentences stand beside a neighbour's translation, from near line "
-            f"{first_blank:,}, which is blank on one side only; delete the stray blank lines"
+            f"in {name}, about {shifted:,} sentences stand beside a neighbour's translation, from near line {first:,}; "
+            "look for a stray or a missing line there. If the pairs are right, give them as one table"
         )
 
 
 def _is_shifted(block: list[Pair]) -> bool:
     """Do the targets' lengths follow those of the sources a few lines away, and not their own?"""
-    own = likeness(*([len(pair[side]) for pair in block if all(pair)] for side in (0, 1)))
-    sources, targets = zip(*block, strict=True)
-    for shift in (1, 2, 3) if own < 0.4 else ():
-        for moved in (zip(sources[shift:], targets, strict=False), zip(sources, targets[shift:], strict=False)):
-            others = [(a, b) for a, b in moved if a and b and a != b]  # in a dialogue, each reply is the next source
-            if likeness(*([len(pair[side]) for pair in others] for side in (0, 1))) > max(0.6, own + 0.4):
-                return True
-    return False
+    sources, targets = (np.array([len(pair[side]) for pair in block]) for side in (0, 1))
+
+    def moved_by(shift: int) -> float:
+        filled = (sources > 0) & ((moved := np.roll(targets, shift)) > 0)
+        return likeness(sources[filled], moved[filled]) if filled.sum() >= FEWEST else 0.0
+
+    is_dialogue = sum(a[1] == b[0] for a, b in pairwise(block)) > len(block) / 2  # each reply is the next source
+    if is_dialogue or (own := moved_by(0)) > 0.4:
+        return False
+    beyond_luck = max(0.6, own + 0.4, math.tanh(3.8 / math.sqrt(len(block))))  # by Fisher's transformation
+    return any(moved_by(shift) > beyond_luck for shift in range(-FARTHEST, FARTHEST + 1))
 
 
-def _refuse_row_numbers(pairs: list[Pair], name: str) -> None:
+def refuse_row_numbers(pairs: list[Pair], name: str) -> None:
     """Rising numbers beside sentences. Numbers beside their own names, as in 21 and twenty-one, are a fair task."""
     for side, role in enumerate(("source", "target")):
         numbers = [int(found[1]) for pair in pairs if (found := _ROW_NUMBER.fullmatch(pair[side]))]

@@ -1,5 +1,6 @@
 """Prepared data: each text is surveyed once and encoded once, and later runs find it. See docs/data.md."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -22,6 +23,19 @@ from minitransformer.runs.storage import Damaged, flush, keep_private, rename, w
 
 Vocabulary = int | Literal["characters"] | Tokenizer  # how many subwords to learn; single characters; or one to reuse
 Content = dict[str, Any]
+
+
+def find_encoded(fingerprints: object, tokenizer_sha256: str, data_dir: Path | None, entry: str = "*") -> Path | None:
+    """The folder of ids that a run with this text and tokenizer trains on, if it is still there, and sound."""
+    for root in data_folders(data_dir, Path("prepared")):
+        for path in sorted(root.glob(f"prepared/{entry}/[!.]*/tokenizer.model"), reverse=True):  # newer editions first
+            with suppress(Damaged, OSError, UserError):
+                if hashlib.sha256(path.read_bytes()).hexdigest() != tokenizer_sha256:
+                    continue
+                if read_manifest(path.parents[1] / "survey")["fingerprints"] == fingerprints:
+                    read_manifest(path.parent)
+                    return path.parent
+    return None
 
 
 class PreparedText:

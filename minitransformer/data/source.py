@@ -31,17 +31,14 @@ def named_source(name: str, load: Callable[[], Any]) -> Source:
     return Source(name, functools.cache(load))
 
 
-def file_source(kind: str, reading: str, files: list[Path], version: int, load: Callable[[], Any]) -> Source:
+def file_source(kind: str, reading: str, files: list[Path], load: Callable[[], Any], edition: int = 2) -> Source:
     """The key is made of the files' bytes, and of all else that decides how they are read.
 
-    `version` is the format in which the run was begun. A run of format 1 must go on with the very same text, though its
-    prepared data may be gone, so each task keeps that format's way of reading.
+    Raise a task's `edition` whenever it reads the same files otherwise, or new runs would get the old reading.
     """
-    digest, suffix = _digest(reading, files), "" if version == 1 else f"-{version}"
-    key = f"{kind}-{digest}{suffix}"
-    return Source(
-        key, functools.cache(load), files, f"{kind}{suffix} {reading}", lambda: _digest(reading, files) != digest
-    )
+    digest = _digest(reading, files)
+    key, origin = f"{kind}-{digest}-{edition}", f"{kind}-{edition} {reading}"
+    return Source(key, functools.cache(load), files, origin, lambda: _digest(reading, files) != digest)
 
 
 def _digest(reading: str, files: list[Path]) -> str:

@@ -18,6 +18,7 @@ EOS = 0  # ends every sentence
 UNK = 1  # sentencepiece insists on it, but no text encodes to it: an unknown character is spelled out in bytes
 
 SPACE_MARK = "\u2581"  # how sentencepiece writes a space
+UNKNOWN_MARK = "\u2047"  # and how it writes UNK: ⁇
 END_MARK = "<end>"  # how EOS is shown
 RESERVED = "\u2585"  # it would skip a line that holds this
 MAX_TRAINING_CHARACTERS = 1000  # of each line; sentencepiece would skip a longer line whole
@@ -27,6 +28,7 @@ class Tokenizer:
     """Lossless: `decode(encode(text)) == text` for any text."""
 
     start, end = START, EOS  # the ids before a translation and after every sentence
+    unknown: int | None = UNK
 
     def __init__(self, model: bytes) -> None:
         self.model = model  # the content of `tokenizer.model`
@@ -106,10 +108,9 @@ class Tokenizer:
         forms = {form for form in ("NFC", "NFD") if all(unicodedata.is_normalized(form, x) for x in self.pieces())}
         return forms == {"NFD"}
 
-    def unknown_letters(self, text: str) -> list[str]:
-        """The letters of the text that have no piece, and so are spelled in bytes."""
-        known = set(self.pieces())
-        return [letter for letter in text if letter.isalpha() and letter not in known]
+    def lacking(self, text: str) -> list[str]:
+        """The characters of the text that have no piece. The vocabulary's own text never had them."""
+        return [x for x in text if not x.isspace() and self._pieces.piece_to_id(x) == UNK]
 
     def encode_all(self, texts: list[str], threads: int | None = None) -> list[list[int]]:
         """`encode` for each text, on all cores."""

@@ -48,7 +48,7 @@ class RunConfig:
     parent_sha256: str = ""  # of the weights that it fine-tunes
     own_code: list[str] = field(default_factory=list)  # replaced fields of `Kernels`; "backward"; "optimizer"
     formulas: dict[str, str] = field(default_factory=dict)  # the fingerprint of each file that was edited
-    first_format: int = FORMAT_VERSION  # the one in which it was begun: it keeps that reading of its files and schedule
+    first_format: int = FORMAT_VERSION  # the one in which it was begun
 
 
 class Kept(NamedTuple):

@@ -67,5 +67,5 @@ def open_run(run: str | os.PathLike[str], device: Device, kernels: KernelChoice 
     model = task.model(config.model, chosen, config.training.seed)
     weights = folder.read_weights(model)
     runner = task.runner(model.to(where), folder.read_tokenizer(config), config.training, config.search, threads)
-    runner.weights = weights
+    runner.weights, runner.is_tuned = weights, "init_from" in config.flags
     return runner

@@ -4,20 +4,21 @@ Every command imports every task. So a task imports its downloads and its scorin
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
 from minitransformer.config import Search, Settings, TrainingConfig
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
+from minitransformer.data.columns import Wanted
 from minitransformer.data.corpus import TextPairs
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.source import Source
 from minitransformer.data.survey import Survey
-from minitransformer.data.tables import Languages
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError, one_line
 from minitransformer.layers.packing import Packed, Pairs
@@ -25,6 +26,7 @@ from minitransformer.model import Transformer
 from minitransformer.tasks.recipes import sized
 
 OWN_TEST = "your test text"  # the name of what `train --test` gives
+FEWEST_TO_CHOOSE = 20  # validation examples; with fewer, nothing is chosen by them
 
 Report = tuple[str, dict[str, Any]]  # scores in words, and for --json
 
@@ -48,7 +50,7 @@ class Task(ABC):
 
     # Its text.
     text_flag: Flag  # of `train`, for the user's own files
-    takes_languages = False  # whether --languages can pick from those
+    has_columns = False  # whether --columns and --languages can pick from those
     synthetic: str  # the name of the text that it learns if it is given none
     datasets: Mapping[str, str] = {}  # the names that --data takes, each with its usual preset
 
@@ -57,10 +59,10 @@ class Task(ABC):
         """Its synthetic text, or one of its data sets."""
 
     @abstractmethod
-    def own_text(self, train: Groups, valid: Groups, languages: Languages, version: int) -> Source:
-        """The files of its flag and of --valid. `version` is the format in which the run was begun."""
+    def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
+        """The files of its flag and of --valid."""
 
-    def read_test(self, files: Groups, languages: Languages) -> TextPairs:
+    def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
         """The files of `train --test`, as `final_report` takes them."""
         raise UserError(f"--test is not for --task {self.name}; use `evaluate` after training")
 
@@ -122,6 +124,15 @@ class Task(ABC):
         """The last lines of `final_report`."""
         return []
 
+    def were_trained_on(self, data: Encoded, test: Sequence[str]) -> list[bool]:
+        """For each source of a test set, whether it is among the training sources."""
+        known, cleaned = data.train.source, [" ".join(normalize("NFC", x).split()) for x in test if x.strip()]
+        asked = [np.array(ids, known.ids.dtype) for ids in data.tokenizer.encode_all(cleaned)]
+        sums = np.add.reduceat(known.ids, known.starts, dtype=np.uint16)  # they rule out nearly all, quickly
+        alike = np.flatnonzero(np.isin(sums, [x.sum(dtype=np.uint16) for x in asked]))
+        trained = {known.ids[known.starts[i] :][: known.lengths[i]].tobytes() for i in alike}
+        return [x.tobytes() in trained for x in asked]
+
     # Its part of `evaluate`.
     score_flags: tuple[Flag, ...]
     scorings: tuple[Scoring, ...]
@@ -136,6 +147,16 @@ def even_sample(pairs: Pairs, tokens: float) -> Pairs:
     """About this many target tokens, spread evenly over the text; or all of it."""
     count = max(int(len(pairs) * min(tokens / pairs.tokens, 1)), 1)
     return pairs.select(np.arange(count) * len(pairs) // count)
+
+
+def in_parts(pairs: Pairs) -> list[Pairs]:
+    """Ten parts of the validation text, on each of which two candidates are compared. None, if it is too small."""
+    return [pairs.select(np.arange(i, len(pairs), 10)) for i in range(10) if len(pairs) >= FEWEST_TO_CHOOSE]
+
+
+def is_clear(gains: Sequence[float] | np.ndarray) -> bool:
+    """Is the mean gain over the ten parts more than luck would give, 39 times in 40? This is Student's t-test."""
+    return len(gains) > 0 and bool(np.mean(gains) > 2.26 * np.std(gains, ddof=1) / np.sqrt(len(gains)))
 
 
 def texts(sentences: Packed, tokenizer: Tokenizer) -> list[str]:

@@ -23,13 +23,14 @@ from minitransformer.runs.folder import RunConfig, RunFolder, rank
 from minitransformer.runs.keeper import Keeper, Weights
 from minitransformer.runs.metrics import Metrics
 from minitransformer.runs.storage import keep_private
-from minitransformer.tasks.task import Task, even_sample
+from minitransformer.tasks.task import Task, even_sample, in_parts, is_clear
 from minitransformer.training.divergence import Watch, require_finite
 from minitransformer.training.progress import Progress
 from minitransformer.training.signals import SIGPIPE, Interrupted, deferred_signals
 from minitransformer.training.trainer import Trainer
 
 SCORED_TOKENS = 20_000  # of the validation text, at most, for --valid-metric score
+USEFUL_SCORE = 3  # in BLEU or F1
 SECONDS_BETWEEN_SAVES = 600  # at most; the base model on a CPU needs many hours to reach its next validation
 SECONDS_BETWEEN_LOGS = {"cpu": 0, "cuda": 2}  # reading a loss waits for a GPU, which then runs out of queued work
 
@@ -47,10 +48,7 @@ def learning_rate(config: RunConfig, state: State) -> float:
     training = config.training
     peak = training.lr or paper_peak(config.model.d_model, training.warmup)
     if training.schedule == "linear":
-        step, progress = state.step + 1, config.limits.progress(state.step, state.seconds)
-        if config.first_format == 1:  # its straight line began at step 0, and so never reached the peak
-            return peak * min(max(step / training.warmup, 5 * progress), 1) * (1 - progress)
-        return linear_schedule(step, peak, training.warmup, progress)
+        return linear_schedule(state.step + 1, peak, training.warmup, config.limits.progress(state.step, state.seconds))
     return inverse_sqrt_schedule(state.step + 1, peak, training.warmup)
 
 
@@ -83,7 +81,7 @@ class Loop:
         if self.writes:
             self.metrics = Metrics(self.folder.metrics, self.state.step)
             keep_private(self.folder.metrics, [self.folder.config])
-            self.keeper = Keeper(self.folder)
+            self.keeper = Keeper(self.folder, self._is_clearly_better)
             if self.resumed:
                 self._keep_the_best()
         self.saved_step = self.state.step
@@ -178,6 +176,28 @@ class Loop:
     def _score(self) -> float:
         return self.task.valid_score(self.runner, even_sample(self.data.valid, SCORED_TOKENS))
 
+    def _is_clearly_better(self, rival: Weights, last: Weights) -> bool:
+        """By more than the luck of the validation text, and only if the rival can do something with that text.
+
+        On text unlike its own, such as unseen words, the lowest loss goes to weights that have learned almost nothing.
+        """
+        model, parts = self.trainer.model, in_parts(even_sample(self.data.valid, SCORED_TOKENS))
+        own, score = {name: x.copy() for name, x in model.state_dict().items()}, self.task.valid_score
+
+        def merits(weights: Weights) -> np.ndarray:
+            model.load_state_dict(weights)
+            return np.array([score(self.runner, x) if self._has_scores else -self.trainer.validate(x) for x in parts])
+
+        try:
+            to_beat, rivals = merits(last), merits(rival)
+            if not is_clear(rivals - to_beat):
+                return False
+            if self.task.score_name:
+                return is_clear([score(self.runner, even_sample(x, 300)) - USEFUL_SCORE for x in parts])
+            return is_clear(rivals + math.log(model.config.vocab_size))  # it does better than guessing
+        finally:
+            model.load_state_dict(own)
+
     def _save(self) -> None:
         self._log(sync=True)
         if not self.writes:
@@ -217,5 +237,5 @@ class Loop:
         chooses = self.config.search.chooses_alpha
         if chooses and (alpha := self.task.best_alpha(self.runner, self.data.valid, self.state.tokens)) is not None:
             self.folder.write_config(replace(self.config, search=replace(self.config.search, alpha=alpha)))
-            self.progress.say(f"The length penalty that scores best on the validation text is alpha {alpha}")
+            self.progress.say(f"The length penalty that suits the validation text is alpha {alpha}")
         self.keeper.write(weights, kept, self.state, final=True)  # last, because it marks the run as finished

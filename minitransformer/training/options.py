@@ -11,14 +11,14 @@ from typing import Any, Literal
 import tyro
 
 from minitransformer.config import Limits, ModelConfig, Preset, TrainingConfig, check_fields, positive, setting
-from minitransformer.console.flags import Files, Flag, Groups, as_groups, flags_of, with_flags
+from minitransformer.console.flags import COLUMNS, Files, Flag, Groups, as_groups, flags_of, with_flags
 from minitransformer.console.streams import Say
+from minitransformer.data.columns import Wanted
 from minitransformer.data.corpus import TextPairs
 from minitransformer.data.prepared import PreparedText
-from minitransformer.data.tables import NO_LANGUAGES
+from minitransformer.data.source import Source
 from minitransformer.errors import UserError, flag, one_of
 from minitransformer.fast.choose import Device, KernelChoice, Precision
-from minitransformer.runs.storage import FORMAT_VERSION
 from minitransformer.tasks import DEFAULT_TASK, TASKS, Task
 
 TEXT_FLAGS = {task.text_flag.name: task.text_flag for task in TASKS.values()}
@@ -33,6 +33,7 @@ DataFlags: Any = with_flags(
         Flag("data", "A data set by name.", Literal[DATA_NAMES] | None, None),
         *TEXT_FLAGS.values(),
         Flag("valid", f"Validation text to go with {ANY_TEXT_FLAG}, in the same form; otherwise some is held out."),
+        COLUMNS,
         *(x for x in SETTINGS if x.name in ("pieces", "vocab_size", "max_length", "max_ratio")),
     ]
 )
@@ -71,6 +72,11 @@ class DataOptions(DataFlags):
             raise UserError("--pieces characters has one piece for each character; leave out --vocab-size")
         if self.languages and self.languages[0] == self.languages[1]:
             raise UserError("--languages must name two different languages")
+        if self.columns and self.languages:
+            raise UserError("--columns and --languages both pick the source and the target; give only one of them")
+        has_table = task.has_columns and any(len(files) == 1 for files in (*self._own_text, *self.valid))
+        if self.columns and not has_table:
+            raise UserError("--columns picks from a table of pairs, and --train names none; leave it out")
 
     @property
     def chosen_task(self) -> Task:
@@ -87,20 +93,24 @@ class DataOptions(DataFlags):
         named = self.data if self.data not in (None, "synthetic") else None
         return "" if self.files else named or self.chosen_task.synthetic
 
-    def open_text(self, say: Say, version: int = FORMAT_VERSION) -> PreparedText:
-        """`version` is the format in which the run was begun."""
-        data_dir = Path(self.data_dir) if self.data_dir else None
-        if self.languages and version > 1 and not (self.files and self.chosen_task.takes_languages):
-            raise UserError(NO_LANGUAGES)
+    @property
+    def wanted(self) -> Wanted:
+        """From Python, a column's number need not be a string."""
+        return Wanted(self.columns and tuple(map(str, self.columns)), self.languages)
+
+    def source(self, say: Say) -> Source:
+        if self.languages and not (self.files and self.chosen_task.has_columns):
+            raise UserError("--languages picks from a table or JSON file of pairs, given by --train; leave it out")
         if self.files:
-            source = self.chosen_task.own_text(self._own_text, self.valid, self.languages, version)
+            source = self.chosen_task.own_text(self._own_text, self.valid, self.wanted)
         else:
-            source = self.chosen_task.named_text(self.data_name, data_dir, say)
-        if self.reverse:
-            if not source.reverse or version == 1:
-                raise UserError("--reverse is for a new run that learns to translate; leave it out")
-            source = source.reverse()
-        return PreparedText(source, data_dir, self.threads, say)
+            source = self.chosen_task.named_text(self.data_name, self.data_dir, say)
+        if self.reverse and not source.reverse:
+            raise UserError("--reverse is for a run that learns to translate; leave it out")
+        return source.reverse() if self.reverse and source.reverse else source
+
+    def open_text(self, say: Say) -> PreparedText:
+        return PreparedText(self.source(say), self.data_dir, self.threads, say)
 
     @property
     def _own_text(self) -> Groups:
@@ -155,7 +165,7 @@ class TrainOptions(SettingFlags, DataOptions):
             raise UserError(f"--init-from needs text to fine-tune on; add {one_of([first, '--data', *others])}")
 
     def read_test(self) -> TextPairs:
-        pairs = self.chosen_task.read_test(self.test, self.languages)
+        pairs = self.chosen_task.read_test(self.test, self.wanted)
         if not any(target for _, target in pairs):
             raise UserError("--test holds no text to score; check that it is the right file")
         return [(b, a) for a, b in pairs] if self.reverse else pairs

@@ -10,15 +10,16 @@ from pathlib import Path
 from minitransformer.config import PRESETS
 from minitransformer.console.streams import Say
 from minitransformer.data.encoding import Encoded
-from minitransformer.data.prepared import PreparedText, Vocabulary
+from minitransformer.data.prepared import PreparedText, Vocabulary, find_encoded
 from minitransformer.data.survey import Survey
 from minitransformer.data.tokenizer import Tokenizer
-from minitransformer.errors import UserError
+from minitransformer.errors import UserError, quoted
 from minitransformer.runs.checkpoints import Checkpoints, State
 from minitransformer.runs.folder import RunConfig, RunFolder
 from minitransformer.runs.locks import locked
 from minitransformer.runs.remembered import check_to_resume, formulas_in_use
-from minitransformer.runs.storage import FORMAT_VERSION, writing
+from minitransformer.runs.storage import writing
+from minitransformer.tasks.task import FEWEST_TO_CHOOSE
 from minitransformer.training import settings
 from minitransformer.training.loop import reason_to_stop
 from minitransformer.training.options import TrainOptions
@@ -73,6 +74,11 @@ def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say:
         config = replace(config, parent_sha256=parent.weights_sha256())
     encoded = text.encoded(vocabulary, config.training.max_length, config.training.max_ratio)
     data = Encoded.open(encoded)
+    if options.patience and not stored and len(data.valid) < FEWEST_TO_CHOOSE:
+        raise UserError(
+            f"--patience needs {FEWEST_TO_CHOOSE} validation {options.chosen_task.examples} to go by, and there are "
+            f"{len(data.valid)}; give a larger --valid, or leave it out"
+        )
     tokenizer = data.tokenizer
     if len(tokenizer) < (wanted := config.model.vocab_size) and isinstance(vocabulary, int):
         say(f"The text gives only {len(tokenizer):,} pieces, fewer than {wanted:,}; the model is sized to match")
@@ -91,28 +97,31 @@ def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say:
 def _text_and_folder(
     options: TrainOptions, parent_config: Callable[[], RunConfig | None], say: Say
 ) -> tuple[PreparedText, RunFolder]:
-    """The default folder depends on the text, and how the text is read depends on the format of the run in it."""
+    """The default folder depends on the text. A run goes on with the text as it was prepared for that run."""
+    source = options.source(say)
 
-    def is_format_1(path: Path) -> bool:
-        return (folder := RunFolder(path)).config.is_file() and folder.read_config().first_format == 1
+    def opened(key: str) -> tuple[PreparedText, RunFolder]:
+        text = PreparedText(source._replace(key=key), options.data_dir, options.threads, say)
+        preset = None if options.out else settings.choose_preset(options, text.survey, parent_config())
+        return text, RunFolder(Path(options.out or settings.default_out(options, str(preset))))
 
-    def opened(version: int) -> tuple[PreparedText, RunFolder]:
-        text = options.open_text(say, version)
-        out = options.out or settings.default_out(
-            options, settings.choose_preset(options, text.survey, parent_config())
-        )
-        return text, RunFolder(Path(out))
-
-    possible = [Path(options.out or settings.default_out(options, preset)) for preset in PRESETS]
-    if options.files and any(map(is_format_1, possible)) and is_format_1((found := opened(1))[1].path):
-        return found
-    return opened(FORMAT_VERSION)
+    for path in dict.fromkeys(Path(options.out or settings.default_out(options, preset)) for preset in PRESETS):
+        if source.files and RunFolder(path).config.is_file():
+            run, any_edition = RunFolder(path).read_config(), source.key.rpartition("-")[0] + "*"
+            own = find_encoded(run.data, run.tokenizer_sha256, options.data_dir, any_edition)
+            if own and own.parent.name != source.key and (found := opened(own.parent.name))[1].path == path:
+                say(
+                    f"{path} goes on with its text as an earlier release read it, which begins "
+                    f"{', '.join(map(quoted, found[0].sample()[:2]))}; to read the files anew, give another --out"
+                )
+                return found
+    return opened(source.key)
 
 
 def _mention_unknown_script(tokenizer: Tokenizer, text: PreparedText, parent: RunFolder, say: Say) -> None:
     sample = text.sample()
     sample_text = "".join(sample[:: len(sample) // 2000 * 2 + 1])  # an odd stride takes from both languages
-    unknown, letters = tokenizer.unknown_letters(sample_text), sum(map(str.isalpha, sample_text))
+    unknown, letters = [*filter(str.isalpha, tokenizer.lacking(sample_text))], sum(map(str.isalpha, sample_text))
     if len(unknown) > letters / 20:
         ((script, _),) = Counter(unicodedata.name(x, "other").split()[0].title() for x in unknown).most_common(1)
         say(

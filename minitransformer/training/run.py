@@ -105,6 +105,7 @@ def _train(plan: Plan, data: Encoded, trainer: Trainer, kernels: str, has_plugin
 
     task = TASKS[plan.config.task]
     runner = task.runner(model, data.tokenizer, plan.config.training, plan.config.search, trainer.threads.count)
+    runner.is_tuned = "init_from" in plan.config.flags
     loop = Loop(folder, plan.config, plan.state, trainer, data, progress, task, runner)
     on_cpu = trainer.weights.device == "cpu"
     progress.say(

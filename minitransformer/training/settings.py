@@ -125,7 +125,10 @@ def resumed_config(options: TrainOptions, survey: Survey, stored: RunConfig, out
         raise UserError(f"{out} was started with --task {stored.task}; give its text again, {cure}")
     if survey.fingerprints != stored.data:
         which = "training" if survey.fingerprints["train"] != stored.data["train"] else "validation"
-        raise UserError(f"{out} was started on other {which} data; give the same text, --valid and --reverse, {cure}")
+        raise UserError(
+            f"{out} was started on other {which} data; give the same text, --columns, --valid and --reverse, {cure}. "
+            "If an earlier release read these files otherwise, the new run can take this one as its --init-from"
+        )
     for name in (x for x in FIXED if x != "init_from"):
         if name in given and given[name] != started.get(name):
             was = f"with {flag(name)} {started[name]}" if started.get(name) is not None else f"without {flag(name)}"

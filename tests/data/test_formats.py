@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from minitransformer import UserError
+from minitransformer.data.columns import Wanted
 from minitransformer.data.formats import read_pairs, read_parallel, sentences
 
 PAIRS = [('"Hi', "Grüß & dich"), ("Yes", "Ja")]
@@ -38,7 +39,7 @@ WAYS = {
 
 def read(folder, name, text, languages=("en", "de")):
     (folder / name).write_bytes(gzip.compress(text.encode()) if name.endswith(".gz") else text.encode())
-    return list(read_pairs([folder / name], languages))
+    return list(read_pairs([folder / name], Wanted(languages=languages)))
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -55,10 +56,8 @@ def test_a_missing_side_is_empty_and_a_line_break_inside_json_is_a_space(tmp_pat
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.tsv", "a\tb\nc d\n", "line 2: 1 tab-separated"),
-        ("a.tsv", "a\tb\n\nc\td\te\n", "line 3: 3 tab-separated"),
-        ("a.tsv", "1\ta\tb\n2\tc\td\n", "3 columns, and it is not clear"),
-        ("a.csv", "English,German,French\na,b,c\n", "3 columns, and it is not clear"),
+        ("a.tsv", "a\tb\nc d\n", "line 2: 1 column"),
+        ("a.tsv", "a\tb\n\nc\td\te\n", "line 3: 3 column"),
         ("a.csv", "a,b\nc,d\ne,f,g\n", "line 3: 3 column"),
         ("a.csv", 'a,b\n"c,d\ne,f\n', "line 2: a quote is out of place"),
         ("a.csv", "Yes, sir;Ja\nNo;Nein, danke\n", "both commas and semicolons"),
@@ -66,14 +65,14 @@ def test_a_missing_side_is_empty_and_a_line_break_inside_json_is_a_space(tmp_pat
         ("a.txt", '<?xml version="1.0"?>\n<tmx version="1.4">', "TMX"),
         ("a.xml", '<?xml version="1.0"?>\n<dataset id="newstest">', "wmt-unwrap"),
         ("a.jsonl", '{"translation": {"en": "a", "de": "b"}}\n{"translation": {"en', "line 2: not whole JSON"),
-        ("a.jsonl", '{"translation": {"en": "a", "fr": "b"}}', "line 1: it has en and fr, and not both of en and de"),
+        ("a.jsonl", '{"translation": {"en": "a", "fr": "b"}}', "not both of --languages en de"),
         ("a.jsonl", '{"translation": {"en": "a", "de": 3}}', "line 1: each pair must be two texts"),
         ("a.jsonl", '{"translation": {"en": "a", "de": "\\ud83d"}}', "line 1: each pair"),
         ("a.json", '[["a", "b"], ["c"]]', "item 2: each pair"),
         ("a.json", '[["a", "b"]', "not one JSON array"),
         ("a.jsonl", "[" * 100_000, "line 1: not whole JSON"),
     ],
-    ids=range(17),
+    ids=range(15),
 )
 def test_a_fault_is_named_with_its_line(name, text, message, tmp_path):
     with pytest.raises(UserError, match=message):
@@ -101,7 +100,7 @@ def test_a_spreadsheets_export(name, delimiter, quoting, above, tmp_path):
     (tmp_path / name).write_bytes(as_spreadsheet(above + AWKWARD, delimiter=delimiter, quoting=quoting).encode())
     said = []
     assert list(read_pairs([tmp_path / name], say=said.append)) == AWKWARD
-    assert len(said) == bool(above) and all("header" in line for line in said)
+    assert len(said) == 1 + bool(above) and all("header" in line for line in said[1:])
 
 
 @pytest.mark.parametrize(
@@ -139,12 +138,14 @@ def test_headers_of_other_kinds(header, tmp_path):
 
 
 def test_a_header_that_lacks_one_of_the_languages_is_refused(tmp_path):
-    with pytest.raises(UserError, match="has en and fr, and not both of en and de"):
+    with pytest.raises(UserError, match='not both of --languages en de. Its first row is: 1 "en", 2 "fr"'):
         read(tmp_path, "a.csv", "en,fr\nb,c\n")
 
 
 def test_credits_on_only_some_rows(tmp_path):
-    assert read(tmp_path, "a.tsv", "a\tb\nc\td\ne\tf\tby Kim\n" * 3) == [("a", "b"), ("c", "d"), ("e", "f")] * 3
+    pairs = [(f"{n} dogs bark.", f"{n} Hunde bellen.") for n in range(9)]
+    text = "".join(f"{a}\t{b}" + "\tby Kim" * (n % 3 == 2) + "\n" for n, (a, b) in enumerate(pairs))
+    assert read(tmp_path, "a.tsv", text) == pairs
 
 
 def test_a_sentence_about_xml_is_text(tmp_path):
@@ -159,12 +160,6 @@ def test_a_table_from_a_pipe_is_read_whole():
     os.close(writing)
     assert list(read_pairs([Path(f"/dev/fd/{reading}")])) == [("a", "b")] * 500
     os.close(reading)
-
-
-def test_a_first_column_of_labels_is_not_taken_for_the_source(tmp_path):
-    rows = "".join(f"doc{i % 3}\t{'a' * i}\t{'b' * i}\n" for i in range(1, 40))
-    with pytest.raises(UserError, match="not clear which"):
-        read(tmp_path, "a.tsv", rows)
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.txt", "a\tb\nc\td\ne\t\n"), ("a.csv", "a;b\nc;d\n")])
@@ -191,7 +186,7 @@ def test_the_lines_that_describe_a_talk_are_left_out_and_counted(tmp_path):
 
 
 def test_the_direction_of_json_lines_is_never_guessed(tmp_path):
-    with pytest.raises(UserError, match=r"it has de and en; .* --languages"):
+    with pytest.raises(UserError, match=r"order of keys does not tell .* --columns"):
         read(tmp_path, "a.jsonl", FORMS["escaped.jsonl"], languages=None)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from minitransformer import TrainOptions, UserError
 from minitransformer.data.grammar import synthetic_corpus
-from minitransformer.data.mistakes import checked
+from minitransformer.data.mistakes import in_step, refuse_row_numbers
 from minitransformer.tasks.generation.documents import read_text
 from minitransformer.tasks.generation.running_text import RunningText
 from minitransformer.training.settings import new_config
@@ -78,7 +78,20 @@ def test_one_file_as_both_sides_is_refused_but_a_copy_task_is_not(saved, tmp_pat
 @pytest.mark.parametrize("swapped", [False, True])
 def test_a_side_that_a_blank_line_has_shifted_is_refused(start, stop, swapped, saved):
     files = [saved("a", [*ENGLISH[:start], "", *ENGLISH[start:]]), saved("b", [*GERMAN[:stop], "", *GERMAN[stop:]])]
-    assert f"near line {start + 1}," in command("prepare", "--train", *files[:: -1 if swapped else 1]).refusal()
+    message = command("prepare", "--train", *files[:: -1 if swapped else 1]).refusal()
+    assert f"near line {start + 1};" in message
+
+
+@pytest.mark.parametrize(("shift", "lines"), [(1, 600), (-1, 40), (7, 600)])
+def test_a_file_that_is_shifted_from_top_to_bottom_is_refused(shift, lines, saved, trained):
+    files = saved("a", ENGLISH[:lines]), saved("b", GERMAN[:lines][shift:] + GERMAN[:lines][:shift])
+    assert "near line 1;" in command("prepare", "--train", *files).refusal()
+    assert "near line 1;" in command("evaluate", trained, "--test", *files).refusal()
+
+
+def test_one_table_is_never_called_shifted(saved):
+    train, valid, _ = prepared(train=saved("a.tsv", [("", "Hello."), *zip(ENGLISH, GERMAN[1:], strict=False)]))
+    assert len(train) + len(valid) == 599
 
 
 def test_headers_in_opposite_orders_need_languages(saved):
@@ -102,6 +115,7 @@ HONEST = {
     "two pairs": PAIRS[:2],
     "missing translations": [(a, b if i % 9 else "") for i, (a, b) in enumerate(PAIRS)],
     "a dialogue": [("", "Hello."), *pairwise(ENGLISH)],
+    "long and short turns": list(pairwise(" ".join(ENGLISH[i : i + 1 + 4 * (i % 2)]) for i in range(500))),
     "unrelated lengths": [("", "x"), *zip(ENGLISH, random.Random(0).sample(GERMAN, 600), strict=True)],
     "numbers as words": [(str(i), " ".join(GERMAN[int(x)].split()[1] for x in str(i))) for i in range(600)],
     "numbers in sentences": [(str(i), f"The number is {i:b} in binary.") for i in range(600)],
@@ -110,14 +124,15 @@ HONEST = {
 
 @pytest.mark.parametrize("name", HONEST)
 def test_honest_text_is_not_refused(name):
-    assert list(checked(HONEST[name], name)) == HONEST[name]
+    refuse_row_numbers([pair for pair in HONEST[name][:100] if all(pair)], name)
+    assert list(in_step(HONEST[name], name)) == HONEST[name]
 
 
 @pytest.mark.parametrize("name", ["europarl-5k-with-blanks.raw", "commoncrawl-10k.tok"])
 def test_real_noisy_text_is_not_refused(name, data_dir):
     files = [data_dir / "wmt14-train-sample" / f"{name}.en-de.{x}.gz" for x in ("en", "de")]
     pairs = [("", "x"), *zip(*(gzip.decompress(x.read_bytes()).decode().split("\n") for x in files), strict=True)]
-    assert list(checked(pairs, name)) == pairs
+    assert list(in_step(pairs, name)) == pairs
 
 
 def test_the_limits_fit_paragraphs_and_long_targets(saved):

@@ -44,9 +44,9 @@ class Reversing(Task):
         made = pairs(dict.fromkeys(" ".join(rng.choices(WORDS, k=3)) for _ in range(2000)))
         return named_source(name, lambda: Dataset(lambda: made[40:], made[:20], made[20:40], "unseen colours"))
 
-    def own_text(self, train, valid, languages, version):
+    def own_text(self, train, valid, wanted):
         dataset = Dataset(lambda: read(train), read(valid) if valid else None)
-        return file_source("lines", str(len(train)), list(chain(*train, *valid)), version, lambda: dataset)
+        return file_source("lines", str(len(train)), list(chain(*train, *valid)), lambda: dataset)
 
     def recipe(self, preset, survey, given):
         brief = {"layers": 1, "dropout": 0.0, "batch_tokens": 256, "lr": 0.005, "warmup": 30, "steps": 300}

@@ -14,7 +14,7 @@ from minitransformer import Trainer, TrainOptions, load
 from minitransformer.data.corpus import Dataset
 from minitransformer.data.survey import take_survey
 from minitransformer.runs.checkpoints import State
-from minitransformer.training.loop import learning_rate
+from minitransformer.training.loop import Loop, learning_rate
 from minitransformer.training.settings import new_config
 from tests.support import command, contents, merged, metrics
 
@@ -33,7 +33,9 @@ def kept_steps(run):
 
 
 def script_validation(monkeypatch, losses):
+    """These losses are taken at their word: any difference between them counts as clear."""
     remaining = iter(losses)
+    monkeypatch.setattr(Loop, "_is_clearly_better", lambda *_: True)
     monkeypatch.setattr(Trainer, "validate", lambda *_: next(remaining))
 
 

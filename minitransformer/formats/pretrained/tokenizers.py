@@ -7,7 +7,7 @@ from typing import Any
 
 import sentencepiece
 
-from minitransformer.data.tokenizer import SPACE_MARK, Tokenizer
+from minitransformer.data.tokenizer import SPACE_MARK, UNKNOWN_MARK, Tokenizer
 from minitransformer.errors import UserError, require_unicode
 from minitransformer.formats.pretrained.files import Files
 
@@ -57,6 +57,9 @@ class PretrainedTokenizer(Tokenizer, ABC):
     def encode_target(self, text: str) -> list[int]:
         return self.encode(text, is_target=True)
 
+    def lacking(self, text: str) -> list[str]:
+        return [x for x in text if self.unknown in self.encode(x)] if self.unknown in self.encode(text) else []
+
 
 class JsonTokenizer(PretrainedTokenizer):
     """T5's or GPT-2's, from tokenizer.json."""
@@ -91,7 +94,8 @@ class JsonTokenizer(PretrainedTokenizer):
         return self.theirs.encode(text, add_special_tokens=False).ids
 
     def _spell(self, ids: list[int]) -> str:
-        return self.theirs.decode(ids)
+        spoken = [i for i in ids if i == self.unknown or i not in self.unspoken]  # T5's <extra_id_0> is among them
+        return self.theirs.decode(spoken, skip_special_tokens=False).replace("<unk>", UNKNOWN_MARK)
 
 
 class MarianTokenizer(PretrainedTokenizer):
@@ -115,5 +119,5 @@ class MarianTokenizer(PretrainedTokenizer):
         return [self.ids.get(piece, self.ids["<unk>"]) for piece in (*code, *pieces)]
 
     def _spell(self, ids: list[int]) -> str:
-        pieces = [self.names[i] for i in ids if i not in self.unspoken]
-        return self.target.decode_pieces(pieces).replace(SPACE_MARK, " ") if pieces else ""
+        spelled = (UNKNOWN_MARK.encode() if i == self.unknown else self.spellings[i] for i in ids)
+        return b"".join(spelled).decode(errors="replace").removeprefix(" ")

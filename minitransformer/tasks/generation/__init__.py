@@ -1,18 +1,21 @@
 """Writing text, with the decoder alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from minitransformer.config import Search, Settings, TrainingConfig
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
+from minitransformer.data.columns import Wanted
 from minitransformer.data.corpus import TextPairs
+from minitransformer.data.encoding import Encoded
 from minitransformer.data.source import Source
 from minitransformer.data.survey import Survey
-from minitransformer.data.tables import Languages
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.decoding.sampling import Sampling
 from minitransformer.errors import one_line
@@ -50,11 +53,11 @@ class Generation(Task):
     def named_text(self, name: str, data_dir: Path | None, say: Say) -> Source:
         return synthetic_source(name)
 
-    def own_text(self, train: Groups, valid: Groups, languages: Languages, version: int) -> Source:
-        return text_source(list(chain(*train)), list(chain(*valid)), version)
+    def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
+        return text_source(list(chain(*train)), list(chain(*valid)))
 
-    def read_test(self, files: Groups, languages: Languages) -> TextPairs:
-        return [("", read_text(chain(*files)))]
+    def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
+        return [(text := read_text(chain(*files)), text)]
 
     def recipe(self, preset: str, survey: Survey, given: Settings) -> Settings:
         settings = sized(preset, survey, given) | {"label_smoothing": 0.0}  # smoothing would be drawn from, as noise
@@ -73,9 +76,15 @@ class Generation(Task):
         yield "\n".join(map(one_line, runner.generate("", 100, SHOWN, seed=0).strip().split("\n")))
         yield f"On {test_name}:\n{runner.score(test[0][1])}"
 
+    def were_trained_on(self, data: Encoded, test: Sequence[str]) -> list[bool]:
+        """For each line of the text."""
+        trained = set(b"".join(np.array(data.tokenizer.spellings, object)[data.train.target.ids]).split(b"\n"))
+        return [line.encode() in trained for text in test for line in text.split("\n") if line.strip()]
+
     def score(self, options: Any) -> Report:
         text = read_text(chain(*options.text))
         scores = options.open(options.run).score(text)
+        options.mention_overlap(options.run, [text])
         return str(scores), asdict(scores)
 
 

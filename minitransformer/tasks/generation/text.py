@@ -8,7 +8,6 @@ from minitransformer.data.encoding import append_split
 from minitransformer.data.grammar import synthetic_corpus
 from minitransformer.data.source import Source, file_source, named_source
 from minitransformer.data.survey import Survey
-from minitransformer.data.text import file_lines
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.tasks.generation.documents import read_text
 from minitransformer.tasks.generation.running_text import RunningText, encode_stream, windows
@@ -22,18 +21,15 @@ def synthetic_source(name: str) -> Source:
     return _in_windows(named_source(name, load))
 
 
-def text_source(train: Sequence[Path], valid: Sequence[Path], version: int) -> Source:
+def text_source(train: Sequence[Path], valid: Sequence[Path]) -> Source:
     def load() -> RunningText:
-        if version == 1:
-            text = _format_1_text(train)
-            return RunningText(text, _format_1_text(valid)) if valid else RunningText.split(text)
         notes: list[str] = []
         text = read_text(train, notes.append)
         parts = RunningText(text, read_text(valid, notes.append)) if valid else RunningText.split(text)
         parts = parts.without_repeats(is_held_out=not valid)
         return replace(parts, notes=(*notes, *parts.notes))
 
-    return _in_windows(file_source("text", str(len(train)), [*train, *valid], version, load))
+    return _in_windows(file_source("text", str(len(train)), [*train, *valid], load))
 
 
 def _in_windows(source: Source) -> Source:
@@ -45,7 +41,3 @@ def _in_windows(source: Source) -> Source:
         return []  # nothing is dropped
 
     return source._replace(survey=lambda text, say: text.take_survey(), write=write)
-
-
-def _format_1_text(paths: Sequence[Path]) -> str:
-    return "".join("\n".join(file_lines(path)).rstrip("\n") + "\n" for path in paths)

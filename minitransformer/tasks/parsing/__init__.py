@@ -9,10 +9,10 @@ from typing import Any
 from minitransformer.config import Search, Settings, TrainingConfig
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
+from minitransformer.data.columns import Wanted
 from minitransformer.data.corpus import TextPairs
 from minitransformer.data.source import Source, named_source
 from minitransformer.data.survey import Survey
-from minitransformer.data.tables import Languages
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
 from minitransformer.layers.packing import Pairs
@@ -50,10 +50,10 @@ class Parsing(Task):
     def named_text(self, name: str, data_dir: Path | None, say: Say) -> Source:
         return named_source(name, synthetic_dataset)
 
-    def own_text(self, train: Groups, valid: Groups, languages: Languages, version: int) -> Source:
-        return tree_source(list(chain(*train)), list(chain(*valid)), version)
+    def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
+        return tree_source(list(chain(*train)), list(chain(*valid)))
 
-    def read_test(self, files: Groups, languages: Languages) -> TextPairs:
+    def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
         return [(" ".join(tree.words), str(tree)) for tree in _worded_trees(chain(*files))]
 
     def recipe(self, preset: str, survey: Survey, given: Settings) -> Settings:
@@ -85,6 +85,8 @@ class Parsing(Task):
         references = _worded_trees(chain(*options.trees))
         trees = _parse_again(options.load(options.run), references) if options.run else _worded_trees([options.hyp])
         scores = score_trees(trees, references)
+        if options.run:
+            options.mention_overlap(options.run, [" ".join(tree.words) for tree in references])
         return str(scores), asdict(scores)
 
 

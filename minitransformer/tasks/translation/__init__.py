@@ -8,14 +8,13 @@ from typing import Any, Literal, get_args
 import tyro
 
 from minitransformer.config import Search, Settings, TrainingConfig
-from minitransformer.console.flags import Flag, Groups, require_pairs
-from minitransformer.console.streams import Say
+from minitransformer.console.flags import COLUMNS, Flag, Groups, require_pairs
+from minitransformer.console.streams import Say, say
+from minitransformer.data.columns import Wanted
 from minitransformer.data.corpus import TextPairs
 from minitransformer.data.encoding import Encoded
-from minitransformer.data.formats import read_pairs
 from minitransformer.data.source import Source, named_source
 from minitransformer.data.survey import Survey
-from minitransformer.data.tables import Languages
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
 from minitransformer.layers.packing import Pairs
@@ -23,7 +22,7 @@ from minitransformer.model import Transformer
 from minitransformer.tasks.recipes import PAPER_RECIPES, SYNTHETIC_RECIPE, estimated_tokens, sized
 from minitransformer.tasks.task import OWN_TEST, Report, Scoring, Task
 from minitransformer.tasks.translation.fitting import fitted_search
-from minitransformer.tasks.translation.text import check_files, own_source
+from minitransformer.tasks.translation.text import own_pairs, own_source
 from minitransformer.tasks.translation.tiny_recipe import tiny_recipe
 from minitransformer.tasks.translation.translator import Translator
 
@@ -48,6 +47,7 @@ NAMED_RECIPES: dict[str, Settings] = {
     "wmt14-en-fr b*": {"vocab_size": 32_000, "dropout": 0.1},  # sections 5.1 and 6.1
 }
 
+TRANSLATING = ("beam", "alpha", "prefix", "no_split_lines", "columns")
 COMPARING = ("against", "output", "tokenized", "languages")
 
 
@@ -63,7 +63,7 @@ class Translation(Task):
         "train",
         "Your own text: a source and a target file, or one CSV, tab-separated or JSON file. Repeat it to add more.",
     )
-    takes_languages = True
+    has_columns = True
     synthetic = "synthetic"
     datasets = DATASETS
     named_recipes = NAMED_RECIPES
@@ -75,10 +75,11 @@ class Translation(Task):
         Flag("ref", "The references for --hyp, or more of them for --test. Each file has a line for every sentence."),
         Flag("against", "Other translations of the same sentences, to set beside these in one table."),
         Flag("output", "Also write a .tsv file, with each sentence's translations and their chrF.", Path | None, None),
+        COLUMNS,
         Flag(
             "languages",
             "Such as: en de. They name a file's keys or columns, and the second says how to find words for BLEU.",
-            Languages,
+            tuple[str, str] | None,
             None,
         ),
         Flag(
@@ -89,7 +90,11 @@ class Translation(Task):
         ),
     )
     scorings = (
-        Scoring({"run", "test"}, ("beam", "alpha", "prefix", "ref", *COMPARING), several_runs=True),
+        Scoring(
+            {"run", "test"},
+            (*TRANSLATING, "ref", *COMPARING),
+            several_runs=True,
+        ),
         Scoring({"hyp", "ref"}, COMPARING),
     )
     scoring_usage = "either RUN --test SRC REF, or --hyp FILE --ref FILE"
@@ -100,15 +105,12 @@ class Translation(Task):
         source = named_source(name, lambda: load_dataset(name, data_dir, say))
         return source._replace(reverse=lambda: named_source(f"{name}-reversed", lambda: source.load().reversed()))
 
-    def own_text(self, train: Groups, valid: Groups, languages: Languages, version: int) -> Source:
-        if version > 1:
-            check_files((*train, *valid), languages)
-        source = own_source(train, valid, languages, version)
-        return source._replace(reverse=lambda: own_source(train, valid, languages, version, reverse=True))
+    def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
+        return own_source(train, valid, wanted)._replace(reverse=lambda: own_source(train, valid, wanted, reverse=True))
 
-    def read_test(self, files: Groups, languages: Languages) -> TextPairs:
+    def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
         require_pairs(files, "test")
-        return [pair for group in files for pair in read_pairs(group, languages)]
+        return [pair for group in files for pair in own_pairs(group, wanted, say)]
 
     def check_text(self, train: Groups, valid: Groups) -> None:
         require_pairs(train, "train")

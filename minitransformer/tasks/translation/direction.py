@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from minitransformer.data.columns import Wanted
 from minitransformer.data.json_text import is_json
-from minitransformer.data.tables import Languages
 from minitransformer.data.text import Pair
 from minitransformer.decoding.tracing import log_probabilities
 from minitransformer.errors import UserError
@@ -17,15 +17,15 @@ FEWEST_PAIRS, MOST_PAIRS, MOST_TOKENS = 3, 32, 100
 MARGIN = 1.0  # in nats for each token. A model that copies, knows both directions or knows nothing stays below it.
 
 
-def check_direction(translator: Translator, pairs: Sequence[Pair], files: Sequence[Path], languages: Languages) -> None:
+def check_direction(translator: Translator, pairs: Sequence[Pair], files: Sequence[Path], wanted: Wanted) -> None:
     if not is_reversed(translator, pairs):
         return
     if len(files) == 2:
         direction, cure = f"from {files[1]} to {files[0]}", "swap the two files"
-    elif languages and is_json(files[0]):
+    elif (languages := wanted.languages) and is_json(files[0]) and not wanted.columns:
         direction, cure = f"from {languages[1]} to {languages[0]}", "swap the two --languages"
     else:
-        direction, cure = "from the targets' column to the sources'", "swap the columns"
+        direction, cure = "from the targets' column to the sources'", "swap the columns, with --columns"
     raise UserError(
         f"the test set is in the wrong direction: this model translates {direction}; {cure} "
         "(or, if you mean it, run `translate` and score its output with --hyp)"

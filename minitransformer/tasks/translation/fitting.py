@@ -1,14 +1,17 @@
 """How a model must be asked to translate follows from the pairs that it was trained on."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from minitransformer.config import Search
 from minitransformer.data.encoding import Encoded
+from minitransformer.data.mistakes import likeness
+from minitransformer.tasks.task import texts
 from minitransformer.tasks.translation.cleaning import clean_source
-from minitransformer.tasks.translation.sentences import ends_a_sentence, split_sentences
+from minitransformer.tasks.translation.sentences import split_sentences
 from minitransformer.tasks.translation.translator import EXTRA_LENGTH
 
 SAMPLE = 20_000  # pairs, spread evenly over the text
@@ -25,9 +28,16 @@ def fitted_search(search: Search, data: Encoded, keep_limit: bool) -> Search:
 
     stretch = 1 if fits else math.ceil(1.5 * max(needed, usual))
 
-    # Dates and names can look like several sentences. A few real ones, among single sentences, teach the model little.
-    some = np.split(source.ids, source.starts[1:])[:: len(sample) // 1000 + 1]
-    lines = [clean_source(data.tokenizer.decode(ids)) for ids in some]
-    several, ended = sum(len(split_sentences(line)) > 1 for line in lines), sum(map(ends_a_sentence, lines))
-    split_lines = not several or (several < len(lines) / 10 and ended > len(lines) / 2)
+    some = sample.select(np.arange(0, len(sample), len(sample) // 1000 + 1))
+    split_lines = _go_sentence_by_sentence(texts(some.source, data.tokenizer), texts(some.target, data.tokenizer))
     return replace(search, stretch=float(stretch), split_lines=split_lines)
+
+
+def _go_sentence_by_sentence(sources: list[str], targets: list[str]) -> bool:
+    """Only if single sentences were turned into sentences. A label, a date or a command answers its line as a whole."""
+    several = sum(len(split_sentences(clean_source(x))) > 1 for x in sources)
+    if len(set(targets)) <= len(set(sources)) / 2:
+        return False
+    if sum(bool(re.search(r"[.!?…。！？।؟۔።။។։]\W*$", x)) for x in targets) > len(targets) / 2:
+        return several < len(sources) / 10  # a few, among single sentences, teach the model little
+    return not several and likeness(*([len(x) + 1 for x in side] for side in (sources, targets))) > 0.5

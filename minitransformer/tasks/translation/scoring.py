@@ -8,7 +8,8 @@ from typing import Any
 
 from minitransformer.console.flags import require_pairs
 from minitransformer.console.streams import say
-from minitransformer.data.formats import read_pairs, read_parallel, sentences
+from minitransformer.data.columns import Wanted
+from minitransformer.data.formats import read_parallel, sentences
 from minitransformer.errors import UserError
 from minitransformer.tasks.task import Report
 from minitransformer.tasks.translation.bleu import Scores, score, sentence_counts
@@ -17,6 +18,7 @@ from minitransformer.tasks.translation.datasets import is_tokenised
 from minitransformer.tasks.translation.direction import check_direction
 from minitransformer.tasks.translation.paper_bleu import PaperScore, is_a_papers_test_set, score_as_the_paper
 from minitransformer.tasks.translation.split_text import looks_tokenised, refuse_split_text
+from minitransformer.tasks.translation.text import own_pairs
 
 Systems = dict[str, list[str]]  # each one's translations, by its name
 
@@ -72,7 +74,10 @@ def _as_they_are(options: Any, made: list[Path]) -> tuple[None, list[list[str]],
 
 def _translated(options: Any, made: list[Path]) -> tuple[list[str], list[list[str]], Systems]:
     require_pairs(options.test, "test")
-    parts = {files: list(read_pairs(files, options.languages)) for files in options.test}
+    wanted = Wanted(options.columns, options.languages)
+    if wanted.columns and all(len(files) == 2 for files in options.test):
+        raise UserError("--columns picks from a table, and --test has none; leave it out")
+    parts = {files: list(own_pairs(files, wanted, say)) for files in options.test}
     sources, first = ([pair[side] for files in options.test for pair in parts[files]] for side in (0, 1))
 
     # Whatever is wrong with the files is refused before the wait.
@@ -84,9 +89,10 @@ def _translated(options: Any, made: list[Path]) -> tuple[list[str], list[list[st
     def translations(run: Path) -> list[str]:
         translator = options.load(run)
         for files, pairs in parts.items():
-            check_direction(translator, pairs, files, options.languages)
+            check_direction(translator, pairs, files, wanted)
         lines = translator.translate(sources)
         translator.mention_losses()
+        options.mention_overlap(run, sources)
         return lines
 
     return sources, references, {run.as_posix(): translations(run) for run in options.runs} | others

@@ -1,48 +1,36 @@
 """Where the sentences of a line end. A model that was trained on single sentences stops after the first."""
 
-import functools
 import re
+from itertools import accumulate
 
-# After the marks that end a sentence, and any closing quotes: a space, which Chinese and Japanese do without.
-_END = re.compile(r"""(?<![.!?…।؟۔።။។։])[.!?…।؟۔።။។։]+(?: ?[»”](?= )|["'“’«)\]])*+ |[。！？]+[」』”’）]*+ ?""")
+import sentencex
+
+# sentencex never cuts inside quotes or brackets, and takes these few words for abbreviations. So it is not shown them.
+_QUOTES = re.compile(r"""["“”„«»‹›()\[\]「」『』（）]|(?<!\w)['‘’]|['‘’](?!\w)""")
+_WORDS = re.compile(r"\b(me|no|art|ill|may|miss)(?=\. [A-Z])")
+_ORDINAL = re.compile(r"(?i)(?<!\bI )\b(am|im|vom|zum|zur|de[mnrs]|die|das) \d+\. $")  # German's "am 3. Mai"
+_CLOSING = re.compile(r"( »|[^\w\s])* |[”’」』）]*")  # what still belongs to a sentence, after its full stop
+_LETTER = re.compile(r"[^\W\d_]")
 _NO_SPACES = "。！？」』）"
 
 
 def split_sentences(line: str) -> list[str]:
-    """The line must be clean: its words are parted by single spaces.
+    """The line must be clean: its words are parted by single spaces. Each sentence has a letter, if the line has one.
 
     >>> split_sentences("Dr. Lee runs. Is it far? It is 3.5 km, i.e. not far.")
     ['Dr. Lee runs.', 'Is it far?', 'It is 3.5 km, i.e. not far.']
     """
+    shown = sentencex.segment("en", _QUOTES.sub(" ", _WORDS.sub(lambda word: "o" * len(word[0]), line)))
     sentences, start, has_capitals = [], 0, line != line.lower()
-    for end in _END.finditer(line):
-        word = line[max(end.start() - 30, 0) : end.start()].rpartition(" ")[2].lstrip("\"'„“‘«([")
-        following = line[end.end() : end.end() + 4].lstrip("\"'„“‘«»([¿¡ ")[:1]
-        if not following.isalnum() or (following.islower() and has_capitals):
-            continue
-        if end[0] == ". " and word and ("." in word or word in _abbreviations() or _is_short(word, following)):
-            continue
-        sentences.append(line[start : end.end()].strip())
-        start = end.end()
-    return [*sentences, line[start:]]
-
-
-def ends_a_sentence(line: str) -> bool:
-    return any(end.end() > len(line) for end in _END.finditer(f"{line} "))
+    for sentence, end in zip(shown[:-1], accumulate(map(len, shown)), strict=False):
+        end -= len(sentence) - len(sentence.rstrip())
+        end = closing.end() if (closing := _CLOSING.match(line, end)) else end
+        goes_on = (has_capitals and line[end : end + 1].islower()) or _ORDINAL.search(line[max(end - 20, 0) : end])
+        if not goes_on and _LETTER.search(line, start, end) and _LETTER.search(line, end):
+            sentences.append(line[start:end].strip())
+            start = end
+    return [*sentences, line[start:].strip()]
 
 
 def join_sentences(sentences: list[str]) -> str:
     return "".join(x if x[-1] in _NO_SPACES else f"{x} " for x in sentences if x).strip()
-
-
-def _is_short(word: str, following: str) -> bool:
-    """An initial, as in "J. Smith", or an abbreviation before a number, as in "No. 5"."""
-    return (len(word) == 1 and word.lower() != word.upper()) or (following.isdigit() and len(word) <= 4)
-
-
-@functools.cache
-def _abbreviations() -> set[str]:
-    """Moses' lists. German's holds the numbers to 99, for "am 3. Mai"."""
-    from sacremoses.corpus import NonbreakingPrefixes  # slow to import, and few lines need it
-
-    return {word for language in ("en", "de", "es", "ru") for word in NonbreakingPrefixes().words(language)}

@@ -20,7 +20,7 @@ def refuse_split_text(translations: Sequence[str], references: Sequence[Sequence
     for name, lines in texts.items():
         _refuse_subwords(name, lines)
     split = [name for name, lines in texts.items() if looks_tokenised(lines)]
-    plain = [name for name, lines in texts.items() if _mostly_end(lines, r"\w\.")]
+    plain = [name for name, lines in texts.items() if _often_end(lines, r"\w\.")]
     if split and plain:
         raise UserError(
             f"{split[0]} are tokenised (their lines end in ' .') but {plain[0]} are not; "
@@ -31,13 +31,13 @@ def refuse_split_text(translations: Sequence[str], references: Sequence[Sequence
 
 
 def looks_tokenised(lines: Sequence[str]) -> bool:
-    return _mostly_end(lines, r"\w \.")
+    """A command such as `ls -l .` ends likewise. It has a word that begins with a sign, as prose has not."""
+    return _often_end(["code" if re.search(r" [-/.~$?*]+\w", line) else line for line in lines], r"\w \.")
 
 
-def _mostly_end(lines: Sequence[str], ending: str) -> bool:
-    """Whether most of the lines that end in a full stop end like this, and ten at the least."""
-    count = sum(bool(re.search(f"{ending}$", line)) for line in lines)
-    return count >= 10 and count > sum(line.endswith(".") for line in lines) / 2
+def _often_end(lines: Sequence[str], ending: str) -> bool:
+    """Whether half of the lines end like this, and ten at the least."""
+    return sum(bool(re.search(f"{ending}$", line)) for line in lines) >= max(10, sum(map(bool, lines)) / 2)
 
 
 def _refuse_subwords(name: str, lines: Sequence[str]) -> None:

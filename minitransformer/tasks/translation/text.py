@@ -1,77 +1,65 @@
 """The user's own pairs of sentences."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 from minitransformer.console.flags import Groups
+from minitransformer.console.streams import Say
+from minitransformer.data.columns import Wanted
 from minitransformer.data.corpus import Dataset
-from minitransformer.data.formats import SGML, read_pairs
-from minitransformer.data.headers import column_name
-from minitransformer.data.json_text import is_json, json_pairs
-from minitransformer.data.mistakes import checked
-from minitransformer.data.sgml import segments
+from minitransformer.data.formats import open_table, read_pairs
+from minitransformer.data.headers import language
+from minitransformer.data.mistakes import BLOCK, in_step, refuse_row_numbers
 from minitransformer.data.source import Source, file_source
-from minitransformer.data.tables import NO_LANGUAGES, Languages, header_languages
-from minitransformer.data.text import Pair, aligned, file_kind, file_lines
-from minitransformer.errors import UserError
+from minitransformer.data.text import Pair
+from minitransformer.errors import UserError, quoted
 from minitransformer.tasks.translation.cleaning import clean_pair
 
 
-def own_source(train: Groups, valid: Groups, languages: Languages, version: int, reverse: bool = False) -> Source:
-    """Each group is one file of pairs, or a source and a target file. `version` is the format of the run."""
+def own_pairs(files: Sequence[Path], wanted: Wanted, say: Say, reverse: bool = False) -> Iterator[Pair]:
+    """From one file of pairs, or from a source and a target file. The first pair is shown, as it was read."""
+    name, pairs = " and ".join(path.name for path in files), read_pairs(files, wanted, say)
+    pairs = ((b, a) if reverse else (a, b) for a, b in (in_step(pairs, name) if len(files) == 2 else pairs))
+    start = list(islice(pairs, BLOCK))
+    if worded := [pair for pair in start if all(pair)]:
+        say(f"The first pair of {name}{', reversed,' * reverse} is {' -> '.join(map(quoted, worded[0]))}")
+    if not wanted.columns:
+        refuse_row_numbers(worded, name)
+    return chain(start, pairs)
+
+
+def own_source(train: Groups, valid: Groups, wanted: Wanted, reverse: bool = False) -> Source:
+    """Each group is one file of pairs, or a source and a target file."""
     notes: list[str] = []
 
     def pairs(groups: Groups) -> Iterator[Pair]:
-        for files in groups:
-            if version == 1:
-                yield from _format_1_pairs(files, languages)
-            else:
-                written = read_pairs(files, languages, notes.append)
-                read = (clean_pair((b, a) if reverse else (a, b)) for a, b in written)
-                yield from checked(read, " and ".join(map(str, files)))
+        return (clean_pair(pair) for files in groups for pair in own_pairs(files, wanted, notes.append, reverse))
 
     def load() -> Dataset:
-        return Dataset(lambda: pairs(train), list(pairs(valid)) if valid else None, verbatim=version == 1, notes=notes)
+        _check_files((*train, *valid), wanted)
+        next(pairs(train), None)  # so that its notes come first
+        return Dataset(lambda: pairs(train), list(pairs(valid)) if valid else None, verbatim=False, notes=notes)
 
     # How the files are grouped. The last group is whatever is left.
-    reading = " ".join(map(str, [*map(len, train), *(f"valid-{len(files)}" for files in valid[:-1]), languages]))
-    reading += " reversed" * reverse
-    return file_source("files", reading, [path for files in (*train, *valid) for path in files], version, load)
+    reading = " ".join(map(str, [*map(len, train), *(f"valid-{len(files)}" for files in valid[:-1]), wanted.languages]))
+    reading += " reversed" * reverse + f" {wanted.columns}" * bool(wanted.columns)
+    return file_source("files", reading, [path for files in (*train, *valid) for path in files], load, edition=3)
 
 
-def check_files(groups: Groups, languages: Languages) -> None:
+def _check_files(groups: Groups, wanted: Wanted) -> None:
     for source, target in (files for files in groups if len(files) == 2):
-        if source.is_file() and target.is_file() and source.samefile(target):
+        if source.samefile(target):
             raise UserError(
                 f"{source} is given as both the source and the target; "
                 "give its translation or, to train a model to copy, a copy of the file"
             )
-    tables = [files[0] for files in groups if len(files) == 1]
-    if not languages and len(tables) < 2:  # no header can disagree, and reading one may scan its whole file
-        return
-    headers = [header_languages(path) for path in tables if path.is_file() and not is_json(path)]
-    if not languages and any(len(x) == 2 and x[::-1] in headers and x[0] != x[1] for x in headers):
+    tables = [open_table(files[0], wanted) for files in groups if len(files) == 1]
+    orders = [[language(x.header[i]) or x.header[i] for i in x.taken] for x in tables if x.header]
+    if any(x[::-1] in orders and x[0] != x[1] for x in orders):
+        raise UserError("the files' headers name the columns in different orders; give --columns by name")
+    if wanted.languages and [language(x) or x for x in wanted.languages] not in orders:
         raise UserError(
-            "the files' headers name the languages in different orders; give --languages, the source's first"
+            "--languages picks from JSON, or from a table whose header names both languages; "
+            "in another table give --columns, and of two files the source is the first"
         )
-    wanted = {column_name(x) or x for x in languages or ()}
-    if wanted and not any(map(is_json, tables)) and not any(wanted <= set(x) for x in headers):
-        raise UserError(NO_LANGUAGES)
-
-
-def _format_1_pairs(files: Sequence[Path], languages: Languages) -> Iterator[Pair]:
-    """Every line is text, with any header and any quotes, and segments are paired by their order."""
-    if len(files) == 2:
-        yield from ((source, target) for source, target in aligned([_format_1_lines(path) for path in files], files))
-    elif is_json(files[0]):
-        yield from json_pairs(files[0], languages)
-    else:
-        for line in file_lines(files[0]):
-            cells = [*(cell.strip() for cell in line.split("\t")), "", "", ""]
-            has_ids = cells[0].isdigit() and cells[2].isdigit()
-            yield (cells[1], cells[3]) if has_ids else (cells[0], cells[1])
-
-
-def _format_1_lines(path: Path) -> Iterator[str]:
-    lines = file_lines(path)
-    return (text for _, text in segments(lines, path)) if file_kind(path) in SGML else lines

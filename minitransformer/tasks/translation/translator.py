@@ -1,8 +1,10 @@
 """Text in, text out."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,14 +30,14 @@ Item = TypeVar("Item")
 
 
 class Lines(NamedTuple):
-    """Some lines, as the model reads them: each is a number of sentences."""
+    """Some lines, as the model reads them."""
 
-    sources: Packed
-    counts: list[int]
+    sources: Packed  # their sentences
+    parts: list[list[str | None]]  # of each line: None for one of those sentences, or text that the model cannot read
 
-    def by_line(self, for_each_sentence: Iterable[Item]) -> Iterator[list[Item]]:
+    def by_line(self, for_each_sentence: Iterable[Item], as_it_is: Callable[[str], Item]) -> Iterator[list[Item]]:
         waiting = iter(for_each_sentence)
-        return (list(islice(waiting, count)) for count in self.counts)
+        return ([next(waiting) if x is None else as_it_is(x) for x in line] for line in self.parts)
 
 
 class Translator(Searcher):
@@ -43,14 +45,20 @@ class Translator(Searcher):
 
     takes_prefix = True
     prefix = ""  # is put before every sentence, to tell a model such as T5 what to do
-    cut_short = 0  # how many translations have reached their length limit
+    known_prefixes: tuple[str, ...] = ()  # those that the model's own files list
+    is_tuned = False  # whether it was fine-tuned, on text that its vocabulary was not learned from
+
+    @cached_property
+    def losses(self) -> Counter[str]:
+        """What could not be translated in full, and how often."""
+        return Counter()
 
     def translate(
         self, sentences: Iterable[str], beam: int | None = None, alpha: float | None = None, *, first_line: int = 1
     ) -> list[str]:
         """One line for each sentence, in order; a blank sentence gives a blank line. `beam=1` is greedy search."""
         lines = self._read(sentences, first_line)
-        return [join_sentences(line) for line in lines.by_line(self.translate_ids(lines.sources, beam, alpha))]
+        return [join_sentences(line) for line in lines.by_line(self.translate_ids(lines.sources, beam, alpha), str)]
 
     def translate_ids(self, sources: Packed, beam: int | None = None, alpha: float | None = None) -> list[str]:
         return [self._text(ids) for (ids,) in self._best(sources, beam, alpha)]
@@ -79,7 +87,8 @@ class Translator(Searcher):
             return self._in_batches(several, sources, self.length_limits(sources), width, not_blank)
 
         found = self._best(lines.sources, beam, alpha) if n == 1 else self._never_blank(find, len(lines.sources))
-        return [best_combinations(line, n) for line in lines.by_line(self._scored(lines.sources, found, search.alpha))]
+        scored = self._scored(lines.sources, found, search.alpha)
+        return [best_combinations(line, n) for line in lines.by_line(scored, lambda text: [Hypothesis(text)])]
 
     def sample(
         self,
@@ -94,7 +103,8 @@ class Translator(Searcher):
         check_count(n)
         check_seed(seed)
         lines, entropy = self._read(sentences, first_line), np.random.SeedSequence(seed).entropy
-        keys = [(first_line + i, j, k) for i, count in enumerate(lines.counts) for j in range(count) for k in range(n)]
+        counts = [line.count(None) for line in lines.parts]
+        keys = [(first_line + i, j, k) for i, count in enumerate(counts) for j in range(count) for k in range(n)]
 
         def find(among: np.ndarray, not_blank: bool) -> list[list[list[int]]]:
             def draw(decoder: Decoder, limits: np.ndarray, batch: np.ndarray) -> list[list[list[int]]]:
@@ -106,7 +116,8 @@ class Translator(Searcher):
 
         draws = [ids for (ids,) in self._never_blank(find, len(keys))]
         scored = self._scored(lines.sources, [draws[i : i + n] for i in range(0, len(draws), n)], self.defaults.alpha)
-        return [[joined(sentence[k] for sentence in line) for k in range(n)] for line in lines.by_line(scored)]
+        by_line = lines.by_line(scored, lambda text: [Hypothesis(text)] * n)
+        return [[joined(sentence[k] for sentence in line) for k in range(n)] for line in by_line]
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[np.ndarray]:
         """For each pair, log P(token | the source, the tokens before it) of every target token, and then of the end."""
@@ -126,8 +137,8 @@ class Translator(Searcher):
         return np.minimum(stretched, MAX_SOURCE_TOKENS) + EXTRA_LENGTH
 
     def mention_losses(self) -> None:
-        if self.cut_short:
-            say(f"{self.cut_short:,} translation(s) reached the length limit before the model ended them")
+        for what, count in (+self.losses).items():
+            say(f"{count:,} {what}")
 
     def sentences_of(self, line: str) -> list[str]:
         """A line's text, cleaned as in training, whole or sentence by sentence."""
@@ -143,11 +154,33 @@ class Translator(Searcher):
     def _text(self, ids: list[int]) -> str:
         return one_line(self.tokenizer.decode(ids)).strip()  # byte pieces can spell a line break
 
+    def _lacking(self, sentence: str) -> list[str]:
+        """Fine-tuning may have taught the model any script, spelled in bytes."""
+        return [x for x in self.tokenizer.lacking(self._as_trained(sentence)) if not (self.is_tuned and x.isalnum())]
+
+    def _is_unreadable(self, sentence: str) -> bool:
+        """Is there nothing but punctuation beside the characters that the model does not know?"""
+        rest = {*self._as_trained(sentence)}.difference(lacking := self._lacking(sentence))
+        return bool(lacking) and all(unicodedata.category(x)[0] in "PZ" for x in rest)
+
     def _read(self, lines: Iterable[str], first_line: int) -> Lines:
-        parts = [self.sentences_of(line) for line in _listed(lines)]
-        sources, counts = Packed.of(map(self.source_ids, chain(*parts))), [len(each) for each in parts]
-        self._refuse_long(sources.lengths, MAX_SOURCE_TOKENS, first_line + np.repeat(np.arange(len(parts)), counts))
-        return Lines(sources, counts)
+        """What the model cannot read is copied into the translation, so that it neither vanishes nor is invented."""
+        sources, parts = [], list[list[str | None]]()
+        for line in _listed(lines):
+            parts.append([])
+            for sentence in self.sentences_of(line):
+                if self._is_unreadable(sentence):
+                    self.losses["sentence(s) held nothing that the model can read, and were passed through"] += 1
+                    parts[-1].append(one_line(sentence))
+                    continue
+                sources.append(self.source_ids(sentence))
+                parts[-1].append(None)
+                if lacking := self._lacking(sentence):
+                    self.losses["sentence(s) had characters that this model's vocabulary lacks"] += 1
+                    parts[-1] += [one_line(f"[{''.join(lacking)}]")] * self.defaults.split_lines  # not after a label
+        packed, numbers = Packed.of(sources), np.repeat(np.arange(len(parts)), [x.count(None) for x in parts])
+        self._refuse_long(packed.lengths, MAX_SOURCE_TOKENS, first_line + numbers)
+        return Lines(packed, parts)
 
     def _pairs(self, sources: Iterable[str], targets: Iterable[str]) -> Pairs:
         target_ids = (self.tokenizer.encode_target(self._as_trained(text.strip())) for text in _listed(targets))
@@ -173,7 +206,9 @@ class Translator(Searcher):
         if len(blank := np.flatnonzero([not each for each in found])):
             for i, each in zip(blank, find(blank, True), strict=True):
                 found[i] = each
-        self.cut_short += sum(self.tokenizer.end not in each[0] for each in found)
+        cut, marked = "reached the length limit before the model ended them", "lack a character, marked \u2047"
+        self.losses[f"translation(s) {cut}"] += sum(self.tokenizer.end not in each[0] for each in found)
+        self.losses[f"translation(s) {marked}"] += sum(self.tokenizer.unknown in ids for ids in chain(*found))
         return found
 
     def _scored(self, sources: Packed, found: list[list[list[int]]], alpha: float) -> list[list[Hypothesis]]:

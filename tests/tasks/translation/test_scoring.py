@@ -148,6 +148,8 @@ def test_subwords_are_refused(line, tokenized):
         [*PLAIN, "Tippe Fahr@@ rad ein.", "Das Zeichen x@@ trennt."],
         [*PLAIN, *TOKENISED[:15]],
         ["Ein Mann . . ."] * 40,
+        [f"{x} -{n} ." for x in ("ls", "du") for n in range(20)],
+        [*[f"git add {n} ." for n in range(12)], *[f"cat notes{n}" for n in range(30)]],
     ],
 )
 def test_text_that_only_resembles_split_text_is_scored(lines):

@@ -102,7 +102,6 @@ def test_your_own_optimiser_gets_the_papers_model(text, tmp_path):
 
 def test_a_run_says_where_it_departs_chooses_alpha_and_exports(text, tmp_path, monkeypatch):
     monkeypatch.setattr(validating, "ALPHAS", (1.3,))
-    monkeypatch.setattr(validating, "FEWEST_TOKENS", 1)
     result = command("train", "--train", *text, *NARROW, "--steps", 3, "--out", run := tmp_path / "run")
     assert f"It departs from the paper by {' '.join(QUICK)}" in result.err and "is alpha 1.3" in result.err
     assert load(run, "cpu").defaults.alpha == 1.3
@@ -121,19 +120,27 @@ def test_a_run_that_dies_while_choosing_alpha_chooses_again(text, tmp_path, monk
     assert command("train", *flags).status == 0 and load(tmp_path, "cpu").defaults.alpha == 0.9
 
 
-@pytest.mark.parametrize(("trained_tokens", "expected"), [(10**9, 1.2), (200_000, 1.2), (50_000, None)])
-def test_alpha_is_the_one_with_the_best_bleu_on_a_bounded_sample(trained, trained_tokens, expected, monkeypatch):
+@pytest.mark.parametrize(
+    ("trained_tokens", "harmed", "expected"), [(10**9, 1, 0.9), (200_000, 1, 0.9), (50_000, 1, 0.6), (10**9, 10**6, 0.6)]
+)
+def test_the_papers_alpha_gives_way_only_to_a_clear_gain(trained, trained_tokens, harmed, expected, monkeypatch):
     translator, asked = load(trained, "cpu"), []
     targets = encode_text(synthetic_corpus((4000,))[0], translator.tokenizer).target
 
     def search(sources: Packed, limits, beam, alpha, not_blank):
-        """Copies, but loses words the further alpha is from 1.2."""
-        asked.append(len(sources.ids))
-        whole = np.split(sources.ids, sources.starts[1:])
-        return [ids[: len(ids) - round(10 * abs(alpha - 1.2))].tolist() for ids in whole]
+        """Copies. But at 0.6, one sentence in every `harmed` loses its end; so does the very first."""
+        whole, start = np.split(sources.ids, sources.starts[1:]), len(asked)
+        asked.extend(sources.lengths)
+        return [ids[: -4 if alpha == 0.6 and i % harmed == 0 else None].tolist() for i, ids in enumerate(whole, start)]
 
     monkeypatch.setattr(translator, "search", search)
     assert validating.best_alpha(translator, Pairs(targets, targets), trained_tokens) == expected
-    few = targets.select(np.arange(5))
-    assert validating.best_alpha(translator, Pairs(few, few), trained_tokens) is None
-    assert max(asked, default=0) < 1.1 * min(validating.MOST_TOKENS, trained_tokens / 100)
+    assert sum(asked) < 2.2 * min(validating.MOST_TOKENS, trained_tokens / 100)
+
+
+def test_fine_tuning_on_little_text_keeps_its_parents_alpha_unless_that_rewards_running_on(trained):
+    translator = load(trained, "cpu")
+    few = encode_text(synthetic_corpus((5,))[0], translator.tokenizer)
+    for parents, expected in ((0.8, 0.8), (1.5, 0.9)):
+        translator.defaults = translator.defaults.unless(None, parents)
+        assert validating.best_alpha(translator, few, 10**9) == expected
