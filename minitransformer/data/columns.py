@@ -60,18 +60,24 @@ class Table:
         say(f"Took column {source} of {self.path.name} as the source, and column {target} as the target")
         if self.left_out and not is_json(self.path):
             say(f"Left out the header of {self.path.name}: {self.left_out} line(s)")
-        broken = 0
+        rows, broken, uneven = 0, 0, list[str]()
         for place, cells in self.rows:
+            rows += 1
             if any(cells) and (len(cells) <= max(self.taken) or any(cells[self.width :])):
-                raise UserError(
-                    f"{self.path}, {place}: {len(cells)} column(s), not {self.width}; give each row the source and "
-                    "the target in a column each, parted by a tab (or in a .csv by a comma), or give two files"
-                )
+                uneven.append(f"{place}: {len(cells)} column(s), not {self.width}")
+                continue
             a, b = (cells[i] if i < len(cells) else "" for i in self.taken)
             if not all(isinstance(x, str) and not UNDECODED.search(x) for x in (a, b)):  # JSON can hold anything
                 raise UserError(f"{self.path}, {place}: each pair must be two texts, in {source} and {target}")
             broken += "\n" in b.strip()
             yield " ".join(re.split("\r?\n", a)).strip(), " ".join(re.split("\r?\n", b)).strip()
+        if len(uneven) >= max(rows / 1000, 1):
+            raise UserError(
+                f"{self.path}, {uneven[0]}; give each row the source and the target in a column each, "
+                "parted by a tab (or in a .csv by a comma), or give two files"
+            )
+        if uneven:  # real corpora hold a stray tab here and there
+            say(f"Left out {len(uneven):,} uneven row(s) of {self.path.name}, first at {uneven[0]}")
         if broken:
             say(
                 f"{broken:,} target(s) in {self.path.name} hold line breaks. A translation is one line, so each break "

@@ -143,6 +143,12 @@ def test_a_short_first_pair_above_sentences_is_a_pair(first, tmp_path):
     assert read(table(tmp_path, ",".join(first), "S T")) == [first, *PAIRS]
 
 
+def test_a_rare_stray_tab_costs_only_its_row_and_is_counted(tmp_path):
+    (tmp_path / "a.tsv").write_text("a\tb\n" * 2000 + "c\td\te\n")
+    pairs = list(read_pairs([tmp_path / "a.tsv"], say=(said := []).append))
+    assert pairs == [("a", "b")] * 2000 and "1 uneven row(s) of a.tsv, first at line 2001" in said[1]
+
+
 def test_line_breaks_in_targets_are_counted(tmp_path):
     (tmp_path / "a.csv").write_bytes(b'a poem,"Roses\r\nare red"\n"two\nlines",one\n')
     pairs = list(read_pairs([tmp_path / "a.csv"], say=(said := []).append))

@@ -101,7 +101,7 @@ def test_your_own_optimiser_gets_the_papers_model(text, tmp_path):
 
 
 def test_a_run_says_where_it_departs_chooses_alpha_and_exports(text, tmp_path, monkeypatch):
-    monkeypatch.setattr(validating, "ALPHAS", (1.3,))
+    monkeypatch.setattr(validating, "best_alpha", lambda *_: 1.3)
     result = command("train", "--train", *text, *NARROW, "--steps", 3, "--out", run := tmp_path / "run")
     assert f"It departs from the paper by {' '.join(QUICK)}" in result.err and "is alpha 1.3" in result.err
     assert load(run, "cpu").defaults.alpha == 1.3
