@@ -106,7 +106,8 @@ def assert_translates_alike(name, pairs):
         assert -log_p.mean() == pytest.approx(float(expected.loss), abs=1e-3)
         (limit,) = ours.length_limits(Packed.of([source_ids])).tolist()
         written = model.generate(batch["input_ids"], num_beams=1, do_sample=False, max_new_tokens=limit)[0]
-        assert translation == one_line(tokenizer.decode(written, skip_special_tokens=True)).strip()
+        spoken = [i for i in written[1:].tolist() if i not in (tokenizer.pad_token_id, tokenizer.eos_token_id)]
+        assert translation == one_line(tokenizer.decode(spoken).replace("<unk>", "⁇")).strip()
 
 
 @torch.inference_mode()
@@ -283,3 +284,19 @@ def test_no_sentence_of_a_line_is_lost_but_a_summary_reads_them_all():
     assert translator.sentences_of(f"summarize: {line}") == [f"summarize: {line}"]
     translator.prefix = "summarize:"
     assert translator.sentences_of(line) == [line] and translator.sentences_of(" ") == []
+
+
+@pytest.mark.xdist_group("t5-small")
+def test_nothing_that_t5_reads_or_writes_vanishes():
+    name, lines = downloaded("google-t5/t5-small"), "I love this song.😍 We play it every day.\n🎉🎉\n"
+    result = command("translate", name, "--prefix", "translate English to Spanish:", stdin=lines.encode())
+    assert 'its files list only "summarize:", "translate English to German:"' in result.err
+    song, party = result.out.splitlines()
+    assert re.search(r"Lied.* \[😍\] Wir spielen", song) and party == "🎉🎉"
+
+    result = command("translate", name, "--prefix", "", stdin=b"The <extra_id_0> barks.")
+    assert result.out.startswith("<extra_id_0>") and "its files" not in result.err
+    translator = load(name, "cpu")
+    translator.search = lambda *_: [translator.tokenizer.encode("sur œufs")]
+    assert translator.translate(["on eggs"]) == ["sur ⁇ufs"] == [translator.n_best(["on eggs"], 1)[0][0].translation]
+    assert translator.losses["translation(s) lack a character, marked ⁇"] == 2

@@ -121,7 +121,8 @@ def test_a_run_that_dies_while_choosing_alpha_chooses_again(text, tmp_path, monk
 
 
 @pytest.mark.parametrize(
-    ("trained_tokens", "harmed", "expected"), [(10**9, 1, 0.9), (200_000, 1, 0.9), (50_000, 1, 0.6), (10**9, 10**6, 0.6)]
+    ("trained_tokens", "harmed", "expected"),
+    [(10**9, 1, 0.9), (200_000, 1, 0.9), (50_000, 1, 0.6), (10**9, 10**6, 0.6)],
 )
 def test_the_papers_alpha_gives_way_only_to_a_clear_gain(trained, trained_tokens, harmed, expected, monkeypatch):
     translator, asked = load(trained, "cpu"), []

@@ -7,8 +7,9 @@ import unicodedata
 import numpy as np
 import pytest
 
-from minitransformer import ModelConfig, Transformer, Translator, load
+from minitransformer import ModelConfig, Packed, Transformer, Translator, load
 from minitransformer.config import Search
+from minitransformer.data.grammar import synthetic_corpus
 from minitransformer.data.tokenizer import EOS, Tokenizer
 from minitransformer.tasks.translation import searcher as searcher_module
 from tests.support import command
@@ -31,6 +32,34 @@ def test_every_sentence_of_a_line_is_translated(trained):
 def test_a_model_of_paragraphs_is_given_its_lines_whole(tmp_path):
     translator = run_on([(f"{i} dogs sleep. They dream.", f"{i} Hunde") for i in range(40)], tmp_path, "--steps", 1)
     assert translator.sentences_of(" ".join(SENTENCES)) == [" ".join(SENTENCES)]
+
+
+@pytest.mark.parametrize("labels", [("other", "about a pet"), ("Thank you.", "We are sorry to hear that.")])
+def test_a_model_of_labels_gives_one_for_a_line(labels, tmp_path):
+    pairs = [(english, labels[len(english) > 25]) for english, _ in synthetic_corpus((100,))[0]]
+    assert run_on(pairs, tmp_path, "--steps", 1).sentences_of(" ".join(SENTENCES)) == [" ".join(SENTENCES)]
+
+
+def test_a_flag_gives_any_model_its_lines_whole(trained):
+    line, translator = " ".join(SENTENCES), load(trained, "cpu")
+    whole = translator.translate_ids(Packed.of([translator.source_ids(line)]))
+    assert command("translate", trained, "--no-split-lines", stdin=line.encode()).out.splitlines() == whole
+    assert whole != translator.translate([line])
+
+
+@pytest.mark.parametrize("flags", [[], ["--n-best", 2], ["--sample"]])
+def test_what_the_model_cannot_read_is_copied_and_counted(flags, trained):
+    result = command("translate", trained, *flags, stdin="😍😍\n小狗在跑。\nThe dog sleeps.😍 The man sings.".encode())
+    emoji, chinese, mixed = result.out.splitlines()[:: 2 if "--n-best" in flags else 1]
+    assert (emoji, chinese) == ("😍😍", "小狗在跑。") and " [😍] " in mixed
+    assert "2 sentence(s) held nothing" in result.err and "1 sentence(s) had characters" in result.err
+
+
+def test_a_fine_tuned_model_may_have_learned_another_script(trained, tmp_path):
+    (tmp_path / "a.tsv").write_text("собака\tHund\nкошка\tKatze\n", "utf-8")
+    command("train", "--train", tmp_path / "a.tsv", "--init-from", trained, "--steps", 1, "--out", tmp_path / "run")
+    dog, emoji = load(tmp_path / "run").translate(["собака", "😍"])
+    assert "собака" not in dog and emoji == "😍"
 
 
 def test_a_model_of_dates_is_too(tmp_path):
