@@ -1,6 +1,7 @@
 """A step that is played from a tape is the ordinary step."""
 
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import cupy
@@ -70,6 +71,15 @@ def test_losses_and_weights_are_the_ordinary_ones_with_dropout_changing_shapes_a
         assert_same_step(ours, ordinary, batch)
         assert played
     assert not caplog.messages
+
+
+def test_each_step_may_come_from_another_thread(played):
+    ours, ordinary = trainer_of(True), trainer_of(False)
+    for _ in range(2):
+        played.clear()
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(assert_same_step, ours, ordinary, BATCHES[1]).result()
+        assert played
 
 
 def test_a_language_model_is_replayed_too(played):

@@ -131,7 +131,7 @@ class Recorded:
 
     def suits(self, sizes: Sizes, smoothing: float) -> bool:
         is_alike = (smoothing, cupy.cuda.get_current_stream().ptr) == (self.smoothing, self.tape.stream)
-        return is_alike and self.room.holds(sizes)
+        return is_alike and cupy.cuda.get_cublas_handle() == self.tape.handle and self.room.holds(sizes)
 
     def loss(self, inputs: list[np.ndarray], noise: Noise) -> Tensor:
         integers = np.empty(self.integers.size, np.int32)

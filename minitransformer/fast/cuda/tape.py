@@ -31,6 +31,7 @@ class Tape:
         self.calls: list[Call] = []
         self.inputs = inputs
         self.stream = cupy.cuda.get_current_stream().ptr
+        self.handle = cupy.cuda.get_cublas_handle()  # CuPy makes one for each thread, and destroys it with the thread
         self.rows = {count: np.array(count, np.int32) for count in rows}
         self.keys = defaultdict[int, np.ndarray](lambda: np.array(0, np.uint64))  # dropout's, by the one recorded
         self.blocks = defaultdict[int, np.ndarray](lambda: np.array(0))  # attention's, by the address of its tiles

@@ -1,8 +1,10 @@
 """`cupy.cuda`: a card that is an H100 unless STANDIN_SM says otherwise, and cuBLAS as its manual describes it."""
 
 import ctypes
+import itertools
 import operator
 import os
+import threading
 import time
 from types import MappingProxyType, SimpleNamespace
 
@@ -14,7 +16,7 @@ from . import raw as _raw
 from .arrays import counts
 
 TYPES = {0: np.dtype(np.float32), 14: np.dtype(ml_dtypes.bfloat16)}
-HANDLE = 0xB1A5
+_handles, _thread = itertools.count(0xB1A5), threading.local()
 
 
 def is_available():
@@ -66,7 +68,10 @@ def get_current_stream():
 
 
 def get_cublas_handle():
-    return HANDLE
+    """As in CuPy, each thread has its own."""
+    if not hasattr(_thread, "handle"):
+        _thread.handle = next(_handles)
+    return _thread.handle
 
 
 def _column_major(address, kind, rows, columns, stride):
@@ -82,13 +87,10 @@ def _gemm_ex(
 ):
     """C = alpha op(A) op(B) + beta C, where op(A) is [m, k]. With beta = 0, C is not read."""
     m, n, k = map(operator.index, (m, n, k))
+    if not isinstance(handle, int) or handle != get_cublas_handle():  # another thread's ends with that thread
+        raise RuntimeError("CUBLAS_STATUS_NOT_INITIALIZED")
     old_card = int(Device().compute_capability) < 80
-    if (
-        (handle, computeType, algo) != (HANDLE, 68, -1)
-        or Atype != Btype
-        or Ctype not in (Atype, 0)
-        or (Atype and old_card)
-    ):
+    if (computeType, algo) != (68, -1) or Atype != Btype or Ctype not in (Atype, 0) or (Atype and old_card):
         raise RuntimeError("CUBLAS_STATUS_NOT_SUPPORTED")
     a = _column_major(A, Atype, k, m, lda).T if transa else _column_major(A, Atype, m, k, lda)
     b = _column_major(B, Btype, n, k, ldb).T if transb else _column_major(B, Btype, k, n, ldb)
