@@ -52,3 +52,8 @@ def to_device(x: Array, device: str) -> Array:
 def is_floating(dtype: np.dtype) -> bool:
     """Only floating-point values have gradients. NumPy does not count bfloat16 among its own floats."""
     return dtype.kind == "f" or (dtype.kind == "V" and dtype.name == "bfloat16")
+
+
+def widened(x: Array) -> Array:
+    """Sums and counts need float32 at least. In float16, 2,048 + 1 is 2,048, and 70,000 is infinite."""
+    return x.astype(np.float32) if x.dtype.itemsize < 4 and is_floating(x.dtype) else x

@@ -1,6 +1,8 @@
 """What an op may ask the engine while it runs. Each thread has its own answers."""
 
-from collections.abc import Iterator, Mapping
+import functools
+import inspect
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -11,6 +13,9 @@ _recording: ContextVar[bool] = ContextVar("recording", default=True)
 
 # While a backward runs: {position of each input that needs a gradient: its gradient buffer, or None}.
 wanted_inputs: ContextVar[Mapping[int, Array | None] | None] = ContextVar("wanted_inputs", default=None)
+
+# False where backward follows forward at once, as in a Trainer's step: no checksums are needed; see graph.Version.
+watching: ContextVar[bool] = ContextVar("watching", default=True)
 
 # While gradcheck looks for the op at fault: a list of (function, arguments, options) that every recorded op adds to.
 trace: ContextVar[list[Any] | None] = ContextVar("trace", default=None)
@@ -31,11 +36,42 @@ def recording(enabled: bool) -> AbstractContextManager[None]:
     return set_to(_recording, enabled)
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
-    """Record no graph inside `with no_grad():`, or inside a function decorated with `@no_grad()`."""
-    with recording(False):
-        yield
+class no_grad:
+    """Record no graph inside `with no_grad():`, or inside a function or generator decorated with `@no_grad()`."""
+
+    def __enter__(self) -> None:
+        self._token = _recording.set(False)
+
+    def __exit__(self, *error: object) -> None:
+        _recording.reset(self._token)
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("@no_grad() cannot decorate an async function; write `with no_grad():` inside it")
+
+        @functools.wraps(function)
+        def unrecorded(*arguments: Any, **options: Any) -> Any:
+            with no_grad():
+                result = function(*arguments, **options)
+            return _unrecorded_steps(result) if inspect.isgenerator(result) else result
+
+        return unrecorded
+
+
+def _unrecorded_steps(steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """A generator's body runs later, a step at a time. Between its steps, the caller's own code records as usual."""
+    resume: Callable[[Any], Any] = steps.send
+    given = None
+    while True:
+        try:
+            with no_grad():
+                value = resume(given)
+        except StopIteration as stop:
+            return stop.value
+        try:
+            resume, given = steps.send, (yield value)
+        except BaseException as error:  # the caller threw it in, or closed the generator
+            resume, given = steps.throw, error
 
 
 def is_grad_enabled() -> bool:

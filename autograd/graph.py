@@ -4,6 +4,7 @@ Each op that ran is a Node. Its edges lead to where its inputs came from: anothe
 user made). Edges never point forward, so the graph has no reference cycle and is freed as soon as it is dropped.
 """
 
+import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -12,14 +13,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import context
-from autograd.backend import Array, Backward, array_module, device_of
+from autograd.backend import Array, Backward, array_module, device_of, widened
 
 
-@dataclass(slots=True)
+@dataclass
 class Version:
-    """Counts the writes to a Tensor's data, so that backward can tell when a value it needs has changed."""
+    """Counts the writes to a Tensor's data, so that backward can tell when a value it needs has changed.
+
+    A write straight into an array, such as `x.data[0] = 1`, cannot be counted, so backward also compares checksums.
+    An op's result needs none until someone asks for its `.data`. Until then, `unseen` is its Node's `checksums`.
+    """
 
     writes: int = 0
+    unseen: list[tuple[Array, int]] | None = None
+
+
+def checksums_of(*arrays: Array) -> list[tuple[Array, int]]:
+    """Each array, with a number that changes when its bytes do. A GPU's are left out: we would have to wait for it."""
+    return [(x, zlib.crc32(x.ravel("K").view(np.uint8))) for x in arrays if device_of(x) == "cpu"]
 
 
 class Edge(NamedTuple):
@@ -36,6 +47,7 @@ class Node:
     backward: Backward | None  # None once it has run
     replay: Callable[[bool], Backward] | None  # runs the op again, on Tensors if given True; None for a fused op
     versions: list[tuple[Version, int]]  # of the inputs and the output, as they were when the op ran
+    checksums: list[tuple[Array, int]]  # of those among their arrays that someone could write into
     new_gradients: bool = False  # its backward returns arrays that nothing else holds
 
 
@@ -140,6 +152,7 @@ def _take_backward(node: Node, retain_graph: bool, create_graph: bool) -> Backwa
         return node.replay(create_graph)
     assert node.backward is not None
     backward, node.backward, node.replay = node.backward, None, None  # frees what the op had saved
+    node.checksums.clear()
     return backward
 
 
@@ -161,7 +174,7 @@ def _fit(gradient: Array, edge: Edge, name: str) -> Array:
                 f"the backward of {name} gave a gradient of shape {gradient.shape} "
                 f"for input {edge.position}, which has shape {edge.shape}"
             )
-        gradient = unbroadcast(gradient, edge.shape)
+        gradient = unbroadcast(widened(gradient), edge.shape)
     return gradient if gradient.dtype == edge.dtype else gradient.astype(edge.dtype)
 
 
@@ -181,5 +194,6 @@ def _check_usable(node: Node, replayed: bool) -> None:
             f"{node.name} is a fused op, which supports neither create_graph (second derivatives) nor retain_graph; "
             "compute the value with ops that are not fused"
         )
-    if any(version.writes != writes for version, writes in node.versions):
+    is_overwritten = any(checksums_of(x)[0][1] != before for x, before in node.checksums)
+    if is_overwritten or any(version.writes != writes for version, writes in node.versions):
         raise RuntimeError(f"a Tensor that {node.name} used or made has been changed since; call backward first")

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd import context
-from autograd.backend import Array, Axis, Backward, array_module, check_same_device, device_of, is_floating
-from autograd.graph import Edge, Node, Version, backpropagate
+from autograd.backend import Array, Axis, Backward, array_module, check_same_device, device_of, is_floating, widened
+from autograd.graph import Edge, Node, Version, backpropagate, checksums_of
 from autograd.mistakes import check_conversion, check_keywords, check_size_is_not_called
 from autograd.ops import arithmetic, elementwise, indexing, linalg, probability, reduction, shaping
 
@@ -87,13 +87,18 @@ def apply(
     result = Tensor(returned[0])
 
     inputs = [(position, x) for position, x in enumerate(arguments) if isinstance(x, Tensor)]
-    if not _fused and inputs and _is_view(result.data, inputs[0][1].data):
+    if not _fused and inputs and _is_view(result._data, inputs[0][1]._data):
         result.version = inputs[0][1].version  # a write to either changes both
     edges = [Edge(position, x.source, x.shape, x.dtype) for position, x in inputs if x.requires_grad]
     if edges and context.is_grad_enabled() and is_floating(result.dtype):
         versions = [(x.version, x.version.writes) for _, x in inputs] + [(result.version, result.version.writes)]
         replay = None if _fused else functools.partial(_replay, function, arguments, options)
-        result.node = Node(name, edges, returned[1], replay, versions, _new_gradients)
+        result.node = Node(name, edges, returned[1], replay, versions, [], _new_gradients)
+        if context.watching.get():
+            if function is not indexing.index:  # its backward needs no values, and it may take a few out of millions
+                result.node.checksums += checksums_of(*(x._data for _, x in inputs if x.version.unseen is None))
+            if result.version is not inputs[0][1].version:
+                result.version.unseen = result.node.checksums
         result.requires_grad = True
         if (trace := context.trace.get()) is not None:
             trace.append((function, arguments, options))
@@ -124,7 +129,7 @@ def _replay(function: ArrayOp, arguments: tuple[Any, ...], options: dict[str, An
 
 def unwrap(value: Any) -> Any:
     """A Tensor's array; anything else as it is."""
-    return value.data if isinstance(value, Tensor) else value
+    return value._data if isinstance(value, Tensor) else value
 
 
 def operands(*values: Any) -> list[Any]:
@@ -146,7 +151,9 @@ def operands(*values: Any) -> list[Any]:
         if isinstance(array, int | float | np.generic):
             return array if dtype is None else Tensor(xp.full((), array, dtype))
         module = array_module(array) if device_of(array) else xp  # an array on the wrong device stays, to be refused
-        return Tensor(module.array(array, dtype))  # a copy: the caller may change theirs before backward
+        constant = Tensor(module.array(array, dtype))  # a copy: the caller may change theirs before backward
+        constant.version.unseen = []
+        return constant
 
     return [convert(value, array) for value, array in zip(values, arrays, strict=True)]
 
@@ -176,8 +183,8 @@ def _in_place(update: Callable[[Array, Array], Array]) -> Callable[[Tensor, Any]
 
 def _without_gradient(function: Callable[[Array, Array], Array]) -> Callable[[Tensor, Any], Any]:
     def method(self: Tensor, other: Any) -> Tensor:
-        check_same_device(function.__name__, (self.data, unwrap(other)))
-        return Tensor(function(self.data, unwrap(other)))
+        check_same_device(function.__name__, (self._data, unwrap(other)))
+        return Tensor(function(self._data, unwrap(other)))
 
     return method
 
@@ -186,7 +193,7 @@ class Tensor:
     """An array (`data`) that can have a gradient (`grad`). It shares the memory of the array that it is given."""
 
     def __init__(self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None) -> None:
-        data = unwrap(data)
+        given, data = data, data.data if isinstance(data, Tensor) else data
         if requires_grad and dtype is None and not hasattr(data, "dtype") and np.asarray(data).dtype.kind in "iu":
             dtype = float  # Tensor(3, requires_grad=True) means 3.0
         self._data = array_module(data).asarray(data, dtype)
@@ -197,12 +204,15 @@ class Tensor:
         self.requires_grad = requires_grad
         self.grad: Array | None = None  # filled in by backward(), for leaves only
         self.node: Node | None = None  # the op that made this Tensor; None for a leaf
-        self.version = Version()
+        self.version: Version = given.version if isinstance(given, Tensor) and self._data is data else Version()
         # Unlike NumPy, CuPy looks here and not at the class. None makes it leave `array * tensor` to __rmul__.
         self.__array_ufunc__ = None  # type: ignore[assignment, method-assign]
 
     @property
     def data(self) -> Array:
+        if self.version.unseen is not None:  # from now on, the array can be written into
+            self.version.unseen += checksums_of(self._data if self._data.base is None else self._data.base)
+            self.version.unseen = None
         return self._data
 
     @data.setter
@@ -240,9 +250,7 @@ class Tensor:
 
     def detach(self) -> Tensor:
         """The same data, cut off from the graph."""
-        detached = Tensor(self.data)
-        detached.version = self.version
-        return detached
+        return Tensor(self)
 
     def __getstate__(self) -> dict[str, Any]:
         """What `copy` and `pickle` take. A copied graph would send its gradients to copies of the leaves."""
@@ -372,37 +380,16 @@ class Tensor:
 
     # Functions of each element
 
-    def abs(self) -> Tensor:
-        return apply(elementwise.absolute, self)
-
-    __abs__ = abs
-
-    def exp(self) -> Tensor:
-        return apply(elementwise.exp, self)
-
-    def log(self) -> Tensor:
-        return apply(elementwise.log, self)
-
-    def sqrt(self) -> Tensor:
-        return apply(elementwise.sqrt, self)
-
-    def sin(self) -> Tensor:
-        return apply(elementwise.sin, self)
-
-    def cos(self) -> Tensor:
-        return apply(elementwise.cos, self)
-
-    def tanh(self) -> Tensor:
-        return apply(elementwise.tanh, self)
-
-    def sigmoid(self) -> Tensor:
-        return apply(elementwise.sigmoid, self)
-
-    def relu(self) -> Tensor:
-        return apply(elementwise.relu, self)
-
-    def softplus(self) -> Tensor:
-        return apply(elementwise.softplus, self)
+    abs = __abs__ = op(elementwise.absolute)
+    exp = op(elementwise.exp)
+    log = op(elementwise.log)
+    sqrt = op(elementwise.sqrt)
+    sin = op(elementwise.sin)
+    cos = op(elementwise.cos)
+    tanh = op(elementwise.tanh)
+    sigmoid = op(elementwise.sigmoid)
+    relu = op(elementwise.relu)
+    softplus = op(elementwise.softplus)
 
     def clip(self, min: Any = None, max: Any = None, **others: Never) -> Tensor:
         """Raise what is below `min` to it, then lower what is above `max`. None means no limit."""
@@ -419,28 +406,32 @@ class Tensor:
 
     # Along axes
 
+    def _along(self, function: ArrayOp, others: dict[str, Any], **options: Any) -> Tensor:
+        """Run an op that sums or counts along axes. A float16 Tensor does so in float32, and is rounded after."""
+        check_keywords(function.__name__, others)
+        y = apply(function, x := widened(self), **options)
+        return y if x is self else y.astype(self.dtype)
+
     def sum(self, axis: Axis = None, keepdims: bool = False, **others: Never) -> Tensor:
-        check_keywords("sum", others)
-        return apply(reduction.sum, self, axis=axis, keepdims=keepdims)
+        return self._along(reduction.sum, others, axis=axis, keepdims=keepdims)
 
     def mean(self, axis: Axis = None, keepdims: bool = False, **others: Never) -> Tensor:
-        check_keywords("mean", others)
-        return apply(reduction.mean, self, axis=axis, keepdims=keepdims)
+        return self._along(reduction.mean, others, axis=axis, keepdims=keepdims)
 
     def var(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False, **others: Never) -> Tensor:
         """The variance of n elements: sum((x - mean)^2) / (n - ddof)."""
         check_keywords("var", others)
+        if (x := widened(self)) is not self:
+            return x.var(axis, ddof=ddof, keepdims=keepdims).astype(self.dtype)
         mean = self.mean(axis, keepdims=True)
         centred, n = self - mean, self.size // (mean.size or 1)
         return (centred * centred).sum(axis, keepdims) / max(n - ddof, 0)
 
     def max(self, axis: Axis = None, keepdims: bool = False, **others: Never) -> Tensor:
-        check_keywords("max", others)
-        return apply(reduction.max, self, axis=axis, keepdims=keepdims)
+        return self._along(reduction.max, others, axis=axis, keepdims=keepdims)
 
     def min(self, axis: Axis = None, keepdims: bool = False, **others: Never) -> Tensor:
-        check_keywords("min", others)
-        return apply(reduction.min, self, axis=axis, keepdims=keepdims)
+        return self._along(reduction.min, others, axis=axis, keepdims=keepdims)
 
     def argmax(self, axis: int | None = None, keepdims: bool = False, **others: Never) -> Tensor:
         """The index of the first largest element. It is an integer, so it has no gradient."""
@@ -456,12 +447,10 @@ class Tensor:
         return Tensor(self._data.all(axis, keepdims=keepdims))
 
     def softmax(self, axis: Axis = -1, **others: Never) -> Tensor:
-        check_keywords("softmax", others)
-        return apply(probability.softmax, self, axis=axis)
+        return self._along(probability.softmax, others, axis=axis)
 
     def log_softmax(self, axis: Axis = -1, **others: Never) -> Tensor:
-        check_keywords("log_softmax", others)
-        return apply(probability.log_softmax, self, axis=axis)
+        return self._along(probability.log_softmax, others, axis=axis)
 
     # Shapes
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from minitransformer.fast import twins
 
+ROOT = Path(__file__).parents[1]
 TABLE = Path("minitransformer/fast/twins.py")
 PARITY = {
     "": ["tests/fast", "tests/test_model.py", "tests/test_variations.py", "--ignore", "tests/fast/test_twins.py"],
@@ -27,17 +28,17 @@ def with_current_fingerprints(source):
 
 def main():
     flags = sys.argv[1:] or ["-q", "-n", "auto"]  # for pytest
-    renewed = with_current_fingerprints((twins.ROOT / TABLE).read_text("utf-8")).encode()
+    renewed = with_current_fingerprints((ROOT / TABLE).read_text("utf-8")).encode()
     with tempfile.TemporaryDirectory() as copy:
         for name in ("autograd", "minitransformer", "benchmarks", "tests"):
-            shutil.copytree(twins.ROOT / name, Path(copy, name))
-        shutil.copy(twins.ROOT / "setup.cfg", copy)
+            shutil.copytree(ROOT / name, Path(copy, name))
+        shutil.copy(ROOT / "setup.cfg", copy)
         Path(copy, TABLE).write_bytes(renewed)
         for path, tests in PARITY.items():
             environment = os.environ | ({"PYTHONPATH": path, "TEST_DEVICE": "cuda", "NO_SKIPS": "1"} if path else {})
             if subprocess.call([sys.executable, "-m", "pytest", *flags, *tests], cwd=copy, env=environment):
                 sys.exit("A twin disagrees with the written code, so the fingerprints are as they were.")
-    (twins.ROOT / TABLE).write_bytes(renewed)
+    (ROOT / TABLE).write_bytes(renewed)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from types import EllipsisType
 from typing import Any
 
-from autograd.backend import Array, Backward, array_module
+from autograd.backend import Array, Backward, array_module, widened
 from autograd.context import grad_buffer
 
 
@@ -12,7 +12,7 @@ def index(x: Array, key: tuple[Any, ...]) -> tuple[Array, Backward]:
     shape = x.shape
 
     def backward(dy: Array) -> tuple[Array | None]:
-        if (total := grad_buffer(0)) is None:
+        if (total := grad_buffer(0)) is None or total.itemsize < 4:  # float16 is too coarse to count in
             return (_added_into_zeros(dy, key, shape),)
         _add_at(total, key, dy)  # so a loop over the rows of x does not make zeros of x's whole size for each row
         return (None,)
@@ -35,9 +35,9 @@ def _added_into_zeros(values: Array, key: tuple[Any, ...], shape: tuple[int, ...
     xp = array_module(values)
     if hasattr(xp, "scatter_add"):  # the values are a Tensor
         return xp.scatter_add(values, key, shape)
-    y = xp.zeros(shape, values.dtype)
-    _add_at(y, key, values)
-    return y
+    y = widened(xp.zeros(shape, values.dtype))
+    _add_at(y, key, widened(values))
+    return y.astype(values.dtype, copy=False)
 
 
 def _add_at(y: Array, key: tuple[Any, ...], values: Array) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Tensor, array_module
+from autograd import Tensor, array_module, context
 from autograd.backend import Array, device_of
 from minitransformer.errors import UserError
 from minitransformer.fast.outline import Outline
@@ -57,6 +57,7 @@ class Lanes:
         lanes, parts = self._lanes[:count], shards(batch, shard_tokens, count)
 
         @np.errstate(all="ignore")  # a loss that is not finite gets one clear message from the caller
+        @context.set_to(context.watching, False)
         def run_shard(index: int) -> None:
             lane = lanes[index % count]
             lane.loss += learn(self.replay or lane.model, parts[index], index).data

@@ -10,26 +10,24 @@ import functools
 import hashlib
 import logging
 from collections.abc import Callable
-from pathlib import Path
+from importlib import resources
 from typing import Any, NamedTuple
 
 from autograd import Tensor
 from minitransformer.kernels import Kernels
 from minitransformer.model import Transformer
 
-ROOT = Path(__file__).parents[2]
-
 FINGERPRINTS: dict[str, str] = {
     "autograd/functions.py": "fe7815dc78aef57d",
-    "autograd/graph.py": "bc08c91cfa181859",
+    "autograd/graph.py": "8d6075c29515dec3",
     "autograd/ops/arithmetic.py": "385a61d0c4f21744",
     "autograd/ops/elementwise.py": "4734e6b7686e005f",
-    "autograd/ops/indexing.py": "ac9da24e460a04dc",
+    "autograd/ops/indexing.py": "3655cbc79ba02682",
     "autograd/ops/linalg.py": "2a3331b6841da9bf",
     "autograd/ops/probability.py": "524f07457c8560d3",
     "autograd/ops/reduction.py": "bc6370ea5dec9a52",
     "autograd/ops/shaping.py": "011f79344980d5a0",
-    "autograd/tensor.py": "cc6be481d9c65a91",
+    "autograd/tensor.py": "48f09482b01dc996",
     "minitransformer/decoding/cache.py": "127aad248ea8c09c",
     "minitransformer/decoding/search.py": "91952bdab8bc39a3",
     "minitransformer/kernels.py": "79d66a7f4f45dfbf",
@@ -106,7 +104,8 @@ def fingerprint(source: bytes) -> str:
 
 
 def current_fingerprints() -> dict[str, str]:
-    return {name: fingerprint((ROOT / name).read_bytes()) for name in WATCHED}
+    places = {name: name.split("/", 1) for name in WATCHED}  # the two packages need not lie side by side
+    return {name: fingerprint((resources.files(top) / file).read_bytes()) for name, (top, file) in places.items()}
 
 
 # They are read now, as Python has just read them: a file that is saved later is not the code that is running.

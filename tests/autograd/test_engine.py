@@ -5,13 +5,14 @@ import operator
 import threading
 import tracemalloc
 import weakref
+import zlib
 from unittest import mock
 
 import numpy as np
 import pytest
 
 import autograd
-from autograd import Tensor, grad, grad_buffer, needs_grad, no_grad, op
+from autograd import Tensor, context, grad, grad_buffer, needs_grad, no_grad, op
 from tests.support import python
 
 
@@ -431,3 +432,122 @@ def test_pythons_protocols_are_numpys():
     x = variable([[1, 2], [3, 4]])
     assert f"{x.sum():.2f}" == "10.00" and x[Tensor(1) :].shape == (1, 2)
     assert 3 in x and 5 not in x and (x > 3).any() and not (x > 3).all()
+
+
+def test_no_grad_on_a_generator_covers_its_body_and_not_its_caller():
+    x, seen = variable(3), []
+
+    @no_grad()
+    def steps():
+        try:
+            seen.append((yield (x * x).requires_grad))
+            yield (x * x).requires_grad
+        except KeyError:
+            yield (x * x).requires_grad
+        finally:
+            seen.append((x * x).requires_grad)
+        return "done"
+
+    running = steps()
+    assert next(running) is False and (x * x).requires_grad
+    assert running.send("sent") is False and running.throw(KeyError()) is False and (x * x).requires_grad
+    with pytest.raises(StopIteration, match="done"):
+        next(running)
+    next(unfinished := steps())
+    unfinished.close()
+    assert seen == ["sent", False, False] and (x * x).requires_grad
+    assert [y.requires_grad for y in no_grad()(lambda: (x * i for i in range(2)))()] == [False, False]
+
+
+def test_no_grad_refuses_an_async_function():
+    async def coroutine():
+        pass
+
+    async def generator():
+        yield
+
+    for function in (coroutine, generator):
+        with pytest.raises(TypeError, match="with no_grad"):
+            no_grad()(function)
+
+
+ALIASES = {
+    "data": lambda t: t.data,
+    "a Tensor of it": lambda t: Tensor(t).data,
+    "a Tensor of its data": lambda t: Tensor(t.data).data,
+    "detached": lambda t: np.asarray(t.detach()),
+    "a row": lambda t: t[1].data,
+    "transposed": lambda t: t.T.data,
+}
+
+
+@pytest.mark.parametrize("alias", ALIASES)
+@pytest.mark.parametrize("kind", ["leaf", "constant", "computed", "detached"])
+@pytest.mark.parametrize("taken_early", [False, True])
+def test_a_write_into_the_array_is_noticed_through_any_alias(alias, kind, taken_early):
+    w, x = variable(np.ones((300, 300))), variable(3)
+    t = {"leaf": w, "constant": Tensor(w.data), "computed": w * 2, "detached": (w * 2).detach()}[kind]
+    array = ALIASES[alias](t) if taken_early else None
+    y = (t[1:] * x).sum()
+    array = array if taken_early else ALIASES[alias](t)
+    y.backward(retain_graph=True)  # to look is harmless
+    array.flat[-1] = 0
+    with pytest.raises(RuntimeError, match="has been changed"):
+        y.backward()
+    assert x.grad == t.data[1:].sum() + t.data[0, 0]  # as the first backward left it
+
+
+def test_a_write_before_the_forward_or_into_a_copy_is_harmless():
+    w = variable([1, 2])
+    abandoned, detached = w * w, (w * 1).detach()
+    w.data[0] = detached.data[0] = 3
+    y = (w * detached).sum()
+    converted = Tensor(w, dtype=np.float32)
+    converted -= 1
+    y.backward()
+    assert w.grad.tolist() == [3, 2] and abandoned.requires_grad
+
+
+@pytest.mark.parametrize("has_checksums", [False, True])
+def test_a_fused_op_notices_too_and_a_counted_write_needs_no_checksum(has_checksums):
+    w = variable(3)
+    with context.set_to(context.watching, has_checksums):
+        y = op(lambda x: (x * x, lambda dy: (2 * x * dy,)), fused=True)(w)
+    alias = w.data if has_checksums else Tensor(w)
+    alias -= 1
+    with pytest.raises(RuntimeError, match="has been changed"):
+        y.backward()
+
+
+def test_neither_a_row_nor_an_unseen_result_costs_a_checksum_of_the_whole(monkeypatch):
+    monkeypatch.setattr(zlib, "crc32", crc32 := mock.Mock(wraps=zlib.crc32))
+    X = variable(np.ones((40, 40)))
+    sum(row.exp().tanh().sum() for row in X).backward()
+    assert sum(call.args[0].size for call in crc32.call_args_list) < 2.1 * X.data.nbytes
+
+
+HALF_REDUCTIONS = {
+    "max": lambda x: x.max(0),
+    "min": lambda x: x.min(0),
+    "sum": lambda x: (x / 4).sum(0),
+    "mean": lambda x: x.mean(0),
+    "var": lambda x: (x * np.resize([1, -1], (len(x), 1))).var(0),
+    "softmax": lambda x: x.softmax(0)[0],
+    "log_softmax": lambda x: x.log_softmax(0)[0],
+    "broadcasting": lambda x: (x * x[0]).mean(0),
+    "a repeated index": lambda x: x[np.zeros(len(x), int)].mean(0) + x[1],
+}
+
+
+@pytest.mark.parametrize("name", HALF_REDUCTIONS)
+@pytest.mark.parametrize("half", ["float16", "bfloat16"])
+def test_half_precision_counts_and_sums_in_float32(name, half):
+    if half == "bfloat16":
+        pytest.importorskip("ml_dtypes")
+    found = {}
+    for dtype in (half, "float64"):
+        x = variable(np.ones((70_000, 2)), dtype)
+        (y := HALF_REDUCTIONS[name](x)).backward(np.full(2, 1000))
+        assert y.dtype == x.grad.dtype == dtype
+        found[dtype] = np.concatenate([y.data[None], x.grad]).astype(float)
+    np.testing.assert_allclose(found[half], found["float64"], rtol=0.02, atol=1e-6)

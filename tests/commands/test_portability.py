@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 from minitransformer import TrainOptions, load, run_training
-from tests.support import command, python
+from tests.support import ROOT, command, python
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +65,12 @@ def test_another_package_called_autograd_is_named_with_its_cure(tmp_path):
     (tmp_path / "autograd-1.8.0.dist-info" / "METADATA").write_bytes(b"Name: autograd\nVersion: 1.8.0\n")
     result = python("-c", "import minitransformer", cwd=tmp_path)
     assert result.status == 0 and result.err.startswith("warning: PyPI's `autograd` 1.8.0")
+
+
+def test_the_library_may_be_copied_without_the_engine(tmp_path):
+    shutil.copytree(ROOT / "minitransformer", tmp_path / "minitransformer")
+    result = python("-c", "from minitransformer.fast import twins; print(twins.__file__, twins.EDITED)", cwd=tmp_path)
+    assert result.out.startswith(str(tmp_path)) and result.out.endswith(" {}\n"), result.err
 
 
 def test_translating_imports_nothing_of_training_or_scoring():

@@ -20,6 +20,17 @@ from tests.layers.cases import ARGUMENTS, is_input, method
 from tests.support import SMALL_MODEL, perturbed, random_pairs, read_only
 
 
+@pytest.mark.parametrize("kernels", [FAST_CPU, PLAIN])
+def test_a_write_to_a_weight_is_noticed_but_a_trainers_step_takes_no_checksum(kernels):
+    model, batch = Transformer(SMALL_MODEL, kernels), random_pairs([3, 4], [5, 2], SMALL_MODEL.vocab_size)
+    with patch("zlib.crc32", side_effect=AssertionError):
+        Trainer(model).step(batch, 1e-3)
+    total = model.loss(batch.source, batch.target)
+    model.embedding.data[0] = 0
+    with pytest.raises(RuntimeError, match="has been changed"):
+        total.backward()
+
+
 def value_and_gradients(function, arguments, dtype):
     arguments = [Tensor(read_only(x.astype(dtype)), True) if is_input(x) else x for x in arguments]
     y = function(*arguments)
