@@ -22,6 +22,7 @@ from minitransformer.config import ModelConfig, Search
 from minitransformer.data.tokenizer import EOS, UNK, Tokenizer
 from minitransformer.errors import UserError
 from minitransformer.formats.common import MAX_POSITIONS, check_exportable, float32
+from minitransformer.layers.embedding import sinusoids
 from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.model import Transformer
 from minitransformer.sublayers import AddNorm, FeedForward, MultiHeadAttention
@@ -29,6 +30,7 @@ from minitransformer.tasks.translation.translator import MAX_SOURCE_TOKENS
 
 Places = list[tuple[str, Tensor, Any]]
 
+POSITIONS = ["model.encoder.embed_positions.weight", "model.decoder.embed_positions.weight"]
 PAD = "<pad>"
 # Low enough to take no probability from the real tokens. Far lower would swell a label-smoothed loss, which averages
 # every token's log-probability, padding's included.
@@ -97,6 +99,8 @@ def _architecture(config: ModelConfig) -> dict[str, Any]:
         "attention_dropout": config.attention_dropout,
         "activation_dropout": config.relu_dropout,
         "activation_function": "relu",
+        "normalize_before": config.norm == "pre",  # CTranslate2's converter reads these two
+        "normalize_embedding": False,
         "scale_embedding": True,
         "tie_word_embeddings": True,
         "max_position_embeddings": MAX_POSITIONS,
@@ -111,12 +115,18 @@ def _weights(model: Transformer) -> dict[str, np.ndarray]:
         "final_logits_bias": np.array([[0] * vocab_size + [PAD_LOGIT]], np.float32),  # [1, V + 1]
         **{name: float32(ours)[place].T for name, ours, place in places(model)},
     }
+    if model.config.norm == "pre":  # Pegasus stores its sinusoids, and Marian computes them
+        weights |= dict.fromkeys(POSITIONS, position_table(MAX_POSITIONS, d))
     return {name: np.ascontiguousarray(x) for name, x in weights.items()}  # safetensors would scramble a transpose
 
 
 def feature_order(d: int) -> np.ndarray:
     """Marian's feature i is our feature order[i]."""
     return np.concatenate([np.arange(0, d, 2), np.arange(1, d, 2)])
+
+
+def position_table(length: int, d: int) -> np.ndarray:
+    return sinusoids(np.arange(length), d)[:, feature_order(d)].astype(np.float32)
 
 
 def places(model: Transformer) -> Places:

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 import pytest
 
@@ -20,16 +22,21 @@ def hub(trained, tmp_path):
     files = {("open", path.name): path.read_bytes() for path in (tmp_path / "model").iterdir()}
     del files["open", "generation_config.json"]
     files["llama", "config.json"] = json.dumps({"model_type": "llama"}).encode()
+    files |= {("pickled", name): body for (model, name), body in files.items() if model == "open"}
+    commits = {"main": "a" * 40, "refs/pr/4": "b" * 40}  # only the second has the weights of team/pickled
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            *_, model, _, _, name = self.path.split("/")
+            *_, model, _, revision, name = map(unquote, self.path.split("/"))
             asked.append(name)
-            body = files.get((model, name), b"")
+            commit = commits.get(revision, revision)
+            is_pickled = (model, name, commit) == ("pickled", "model.safetensors", commits["main"])
+            body = b"" if is_pickled else files.get((model, name), b"")
             error = {"gated": "GatedRepo", "absent": "RepoNotFound"}.get(model, "" if body else "EntryNotFound")
-            self.send_response({"": 200, "EntryNotFound": 404}.get(error, 401))
-            headers = {"X-Error-Code": error, "X-Repo-Commit": "a" * 40, "ETag": hashlib.sha256(body).hexdigest()}
+            error = error if commit in commits.values() else "RevisionNotFound"
+            self.send_response({"": 200, "EntryNotFound": 404, "RevisionNotFound": 404}.get(error, 401))
+            headers = {"X-Error-Code": error, "X-Repo-Commit": commit, "ETag": hashlib.sha256(body).hexdigest()}
             for header in (headers | {"Content-Length": str(len(body))}).items():
                 self.send_header(*header)
             self.end_headers()
@@ -47,7 +54,8 @@ def hub(trained, tmp_path):
         env |= {"HF_HOME": str(tmp_path / "home"), "HF_HUB_CACHE": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "0"}
 
         def translate(name, **more):
-            return python("-m", "minitransformer.translate", name, stdin=b"The dog sleeps.\n", env=env | more)
+            arguments = "-m", "minitransformer.translate", name, "--device", "cpu"
+            return python(*arguments, stdin=b"The dog sleeps.\n", env=env | more)
 
         yield translate, asked
         server.shutdown()
@@ -60,6 +68,24 @@ def test_a_model_is_downloaded_once_and_then_works_offline(hub, trained):
     assert "Downloading model.safetensors of hf:team/open" in first.err
     asked.clear()
     assert translate("hf:team/open") == (0, first.out, "") and not asked
+
+
+def test_a_model_from_hf_download_works_offline(hub, tmp_path):
+    translate, asked = hub
+    first = translate("hf:team/open")
+    shutil.rmtree(tmp_path / "cache/models--team--open/.no_exist")  # `hf download` asks only for files that exist
+    asked.clear()
+    assert translate("hf:team/open") == translate("hf:team/open", HF_HUB_OFFLINE="1") == (0, first.out, "")
+    assert not asked
+
+
+def test_a_revision_can_be_named(hub):
+    translate, _ = hub
+    assert "hf:NAME@refs/pr/" in translate("hf:team/pickled").refusal()
+    first = translate("hf:team/pickled@refs/pr/4")
+    assert first.status == 0 and first.out.strip()
+    assert translate("hf:team/pickled@refs/pr/4", HF_HUB_OFFLINE="1") == (0, first.out, "")
+    assert "team/pickled has no revision v9" in translate("hf:team/pickled@v9").refusal()
 
 
 def test_each_failure_names_its_cause(hub):

@@ -78,6 +78,28 @@ def test_a_pre_norm_model_translates_as_pegasus_and_marian_refuses_it(transforme
         transformers.MarianMTModel.from_pretrained(tmp_path)
 
 
+@pytest.mark.parametrize("shape", ["even", "pre-norm"])
+def test_ctranslate2_converts_the_export(transformers, translator, shape, tmp_path):
+    ctranslate2 = pytest.importorskip("ctranslate2")
+    model, pairs = random_case(shape, translator.tokenizer)
+    write_marian(model, translator.tokenizer, tmp_path)
+    converter = ctranslate2.converters.TransformersConverter(str(tmp_path))
+    theirs = ctranslate2.Translator(converter.convert(str(tmp_path / "converted")))
+    pieces = np.array(translator.tokenizer.pieces())
+    sources, targets = ([pieces[ids].tolist() for ids in sentences_of(side)] for side in (pairs.source, pairs.target))
+    scores = theirs.score_batch(sources, [target[:-1] for target in targets])  # it adds the end to a target
+    expected = our_logits(model, pairs).log_softmax().data[np.arange(pairs.tokens), pairs.target.ids]
+    np.testing.assert_allclose(np.concatenate([x.log_probs for x in scores]), expected, atol=1e-4)
+
+
+def test_pegasus_is_given_its_sinusoids(transformers, translator, tmp_path):
+    write_marian(random_case("pre-norm", translator.tokenizer)[0], translator.tokenizer, tmp_path)
+    theirs, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path, output_loading_info=True)
+    assert not any(report.values())
+    for table in (theirs.model.encoder.embed_positions, theirs.model.decoder.embed_positions):
+        np.testing.assert_allclose(table.weight, table.create_weight(), atol=1e-6)
+
+
 def test_logits_of_a_trained_run_agree(torch, marian, translator, sentences):
     sides = (Packed.of(map(translator.tokenizer.encode, texts)) for texts in (sentences[:32], sentences[32:64]))
     assert_same_logits(torch, marian, translator.model, Pairs(*sides))

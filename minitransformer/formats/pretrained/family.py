@@ -1,5 +1,6 @@
 """What the conversions share. Each is a change of names and of scale: the model stays our own."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -19,6 +20,7 @@ class Family(ABC):
     task: Task
     title: str
     expects_prefix = False
+    unused = ""  # a pattern for what some of the family's files store, but Transformers does not read either
 
     def __init__(self, files: Files, theirs: dict[str, Any]) -> None:
         self.files, self.theirs = files, theirs
@@ -44,6 +46,8 @@ class Family(ABC):
     def open(self, kernels: Kernels, device: str, threads: int | None) -> Any:
         tokenizer, model = self.tokenizer(), self.task.model(self.config, kernels)
         self.fill(model)
+        if left := [x for x in self.files.homes if x not in self.files.used and not re.fullmatch(self.unused, x)]:
+            raise UserError(f"{self.files.name} has the weight {left[0]}, for which its config.json leaves no place")
         model.start_token = tokenizer.start
         runner = self.runner(model.to(device), tokenizer, threads)
         runner.weights = f"the pretrained weights of {self.files.name}"
@@ -56,6 +60,12 @@ class Family(ABC):
                 f"{self.files.name} has {name} {value}, and only {self.title} with "
                 f"{' or '.join(map(str, allowed))} can be converted"
             )
+
+    def token(self, name: str, settings: dict[str, Any], default: Any = None) -> Any:
+        """A token's id, which may be written as 0 or as [0]."""
+        if len(ids := np.ravel(settings.get(name, default)).tolist()) != 1:
+            raise UserError(f"{self.files.name} has {name} {ids}, and only a model with just one can be converted")
+        return ids[0]
 
     def put(self, ours: Tensor, value: np.ndarray, place: Any = ...) -> None:
         if value.shape != ours.shape:

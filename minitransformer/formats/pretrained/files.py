@@ -31,6 +31,7 @@ def pretrained_files(run: str | os.PathLike[str]) -> "Files | None":
 class Files:
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.as_posix()
+        self.used: set[str] = set()  # the weights that have been read
         for module in ("huggingface_hub", "tokenizers", "ml_dtypes"):
             if not importlib.util.find_spec(module):
                 raise UserError(f'{self.name} needs {module}; install the extra: pip install -e ".[pretrained]"')
@@ -63,14 +64,23 @@ class Files:
             return {key: self.need(Path(part).name) for key, part in self.json(index).get("weight_map", {}).items()}
         raise UserError(
             f"{self.name} has no {WEIGHTS}. Other forms, such as pytorch_model.bin, can run code when opened, so "
-            "they are never read; if you trust it, load it in Transformers 5 and call save_pretrained"
+            "they are never read. If a pull request on the Hub adds it, name that revision, as in hf:NAME@refs/pr/4; "
+            "or, if you trust the model, load it in Transformers 5 and call save_pretrained"
         )
 
     def weight(self, *names: str) -> np.ndarray:
-        """By any of its names. The file is closed each time, or all that was read of it would stay in memory."""
-        importlib.import_module("ml_dtypes")  # teaches NumPy bfloat16
-        if not (name := next((x for x in names if x in self.homes), None)):
+        """By any of its names. Where it is stored under several, they must be copies of one another."""
+        if not (stored := [name for name in names if name in self.homes]):
             raise UserError(f"{self.name} lacks the weight {names[0]}, so it is not a whole model of its family")
+        self.used.update(stored)
+        value = self._read(stored[0])
+        if untied := [name for name in stored[1:] if not np.array_equal(self._read(name), value)]:
+            raise UserError(f"the {untied[0]} of {self.name} differs from its {stored[0]}; ours is one tied table")
+        return value
+
+    def _read(self, name: str) -> np.ndarray:
+        """The file is closed each time, or all that was read of it would stay in memory."""
+        importlib.import_module("ml_dtypes")  # teaches NumPy bfloat16
         with self._opened(self.homes[name]) as file:
             return file.get_tensor(name).astype(np.float32, copy=False)
 
@@ -82,31 +92,31 @@ class Files:
 
 
 class HubFiles(Files):
-    """A file is downloaded once. After that the Hub is not asked again, so the model works offline."""
+    """hf:NAME or hf:NAME@REVISION. A file is downloaded once, and the Hub is not asked again: it works offline."""
 
-    revision: str | None = None  # the one that the first file came from
+    snapshot: Path | None = None  # the cache's folder for the revision that the first file came from
 
     def find(self, name: str) -> Path | None:
-        from huggingface_hub import errors, try_to_load_from_cache
+        """`hf download` leaves no note of what the Hub lacks. So weights and a vocabulary count as a whole model."""
+        here = {path.name for path in self.snapshot.iterdir()} if self.snapshot else set()
+        is_whole = here & {WEIGHTS, f"{WEIGHTS}.index.json"} and here & {"tokenizer.json", "vocab.json"}
+        return None if is_whole and name not in here else self._fetch(name)
 
-        repository = self.name.removeprefix(HUB)
+    def need(self, name: str) -> Path:
+        return self._fetch(name) or super().need(name)
+
+    def _fetch(self, name: str) -> Path | None:
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+        repository, _, asked_for = self.name.removeprefix(HUB).partition("@")
+        revision = self.snapshot.name if self.snapshot else asked_for or None
         try:
-            found = try_to_load_from_cache(repository, name, revision=self.revision)
-            found = self._download(repository, name) if found is None else found
+            if (found := try_to_load_from_cache(repository, name, revision=revision)) is None:
+                if name.endswith(".safetensors"):
+                    say(f"Downloading {name} of {self.name}")
+                found = hf_hub_download(repository, name, revision=revision)  # it draws a progress bar
         except errors.HFValidationError as error:
             raise UserError(f"{self.name} is not a model's name; write it as in hf:google-t5/t5-small") from error
-        if not isinstance(found, str):  # the Hub has no such file
-            return None
-        self.revision = Path(found).parent.name
-        return Path(found)
-
-    def _download(self, repository: str, name: str) -> str | None:
-        from huggingface_hub import errors, hf_hub_download
-
-        if name.endswith(".safetensors"):
-            say(f"Downloading {name} of {self.name}")
-        try:
-            return hf_hub_download(repository, name, revision=self.revision)  # it draws a progress bar
         except errors.GatedRepoError as error:
             raise UserError(
                 f"{self.name} is gated; accept its terms on its page at the Hugging Face Hub, then run `hf auth login`"
@@ -115,13 +125,17 @@ class HubFiles(Files):
             raise UserError(
                 f"the Hub has no model {repository}; check the name or, if it is private, run `hf auth login`"
             ) from error
+        except errors.RevisionNotFoundError as error:
+            raise UserError(f"{repository} has no revision {revision}; give a branch, a commit or refs/pr/N") from error
         except errors.RemoteEntryNotFoundError:
             return None
-        except errors.HFValidationError:
-            raise
         except Exception as error:  # each way in which a network can fail has its own kind
             cause = " ".join(str(error.__cause__ or error).split())[:200]
             raise UserError(
                 f"the {name} of {self.name} is not on this computer yet, and could not be downloaded ({cause}); "
                 "check the network, or give a folder that holds the model"
             ) from error
+        if not isinstance(found, str):  # the cache remembers that the Hub has no such file
+            return None
+        self.snapshot = Path(found).parent
+        return Path(found)

@@ -15,6 +15,7 @@ from minitransformer.tasks.generation import TASK
 
 class Gpt2(Family):
     task, title = TASK, "GPT-2"
+    unused = r".*\.attn\.(masked_)?bias"  # the causal mask
 
     def model_config(self) -> ModelConfig:
         self.require("activation_function", "gelu_new", "gelu_pytorch_tanh")
@@ -28,14 +29,14 @@ class Gpt2(Family):
         return ModelConfig(*sizes, learned_positions=c["n_positions"], norm="pre", activation="gelu")
 
     def tokenizer(self) -> PretrainedTokenizer:
-        start, end = self.theirs.get("bos_token_id"), self.theirs.get("eos_token_id")
+        start, end = self.token("bos_token_id", self.theirs), self.token("eos_token_id", self.theirs)
         return JsonTokenizer(self.files, self.config.vocab_size, start, end)
 
     def fill(self, model: Transformer) -> None:
         """Their matrices are [inputs, outputs], like ours. One of them holds W_Q, W_K and W_V side by side."""
 
-        def weight(name: str) -> np.ndarray:
-            return self.files.weight(f"transformer.{name}", name)
+        def weight(name: str, *tied: str) -> np.ndarray:
+            return self.files.weight(f"transformer.{name}", name, *tied)
 
         def put(name: str, *ours: Any) -> None:
             """`ours` are a weight and its bias, or several such pairs that they store as one."""
@@ -43,7 +44,7 @@ class Gpt2(Family):
                 for p, part in zip(tensors, np.array_split(weight(f"{name}.{kind}"), len(tensors), -1), strict=True):
                     self.put(p, part)
 
-        self.put_unscaled_table(model, weight("wte.weight"))
+        self.put_unscaled_table(model, weight("wte.weight", "lm_head.weight"))
         self.put(model.positions, weight("wpe.weight"))
         for n, layer in enumerate(model.decoder.layers):
             a, f = layer.self_attention, layer.feed_forward

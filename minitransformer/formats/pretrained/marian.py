@@ -8,7 +8,7 @@ import numpy as np
 from autograd import Tensor
 from minitransformer.config import ModelConfig, Search
 from minitransformer.errors import UserError
-from minitransformer.formats.marian import FAMILIES, feature_order, places
+from minitransformer.formats.marian import FAMILIES, POSITIONS, feature_order, places, position_table
 from minitransformer.formats.pretrained.family import Family
 from minitransformer.formats.pretrained.runners import STRETCH, PretrainedTranslator
 from minitransformer.formats.pretrained.tokenizers import MarianTokenizer, PretrainedTokenizer
@@ -45,15 +45,18 @@ class Marian(Family):
         return {name: value for name, value in (*self.theirs.items(), *given.items()) if value is not None}
 
     def tokenizer(self) -> PretrainedTokenizer:
-        start, end = self.generation.get("decoder_start_token_id"), self.generation.get("eos_token_id")
+        start, end = self.token("decoder_start_token_id", self.generation), self.token("eos_token_id", self.generation)
         return MarianTokenizer(self.files, self.config.vocab_size, start, end)
 
     def fill(self, model: Transformer) -> None:
         weight, order = self.files.weight, feature_order(self.config.d_model)
         for name, ours, place in places(model):
             self.put(ours, weight(name).T, place)
-        table = weight("model.shared.weight", "model.encoder.embed_tokens.weight", "lm_head.weight")
-        self.put(model.embedding, table, (slice(None), order))
+        for name in self.files.homes.keys() & POSITIONS:
+            if not np.allclose(stored := weight(name), position_table(*stored.shape), atol=0.01):  # it may be rounded
+                raise UserError(f"the {name} of {self.files.name} is not the sinusoids, so it cannot be converted")
+        tied = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight", "lm_head.weight"
+        self.put(model.embedding, weight("model.shared.weight", *tied), (slice(None), order))
         if not self.theirs.get("scale_embedding"):
             self.put_unscaled_table(model, model.embedding.data)
             self.restore_logits(model.decoder[-1] if self.config.norm == "pre" else model.decoder[-1].norm_3)

@@ -16,6 +16,7 @@ from minitransformer.variations import relative, rms_norm
 class T5(Family):
     task, title = TASK, "T5"
     expects_prefix = True
+    unused = r"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
 
     def model_config(self) -> ModelConfig:
         c = self.theirs
@@ -33,7 +34,7 @@ class T5(Family):
         return ModelConfig(*sizes, d_k=c["d_kv"], d_v=c["d_kv"], norm="pre", norm_kind="rms", positions="relative")
 
     def tokenizer(self) -> PretrainedTokenizer:
-        start, end = self.theirs.get("decoder_start_token_id", 0), self.theirs.get("eos_token_id", 1)
+        start, end = self.token("decoder_start_token_id", self.theirs, 0), self.token("eos_token_id", self.theirs, 1)
         return JsonTokenizer(self.files, self.config.vocab_size, start, end)
 
     def fill(self, model: Transformer) -> None:
@@ -46,7 +47,8 @@ class T5(Family):
             put(ours.W_V, weight(f"{name}.v.weight").T)
             put(ours.W_O, weight(f"{name}.o.weight").T)
 
-        self.put_unscaled_table(model, weight("shared.weight"))  # T5 divides its logits by sqrt(d_model) too
+        table = weight("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight", "lm_head.weight")
+        self.put_unscaled_table(model, table)  # T5 divides its logits by sqrt(d_model) too
         for side, stack in (("encoder", model.encoder), ("decoder", model.decoder)):
             first = f"{side}.block.0.layer.0.SelfAttention"
             put(model.positions.tables[side], weight(f"{first}.relative_attention_bias.weight").T)

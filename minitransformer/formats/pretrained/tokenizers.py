@@ -104,6 +104,8 @@ class MarianTokenizer(PretrainedTokenizer):
             except RuntimeError as error:
                 raise files.damaged(name, error) from error
 
+        if files.find("added_tokens.json") and (added := files.json("added_tokens.json")):
+            raise UserError(f"{files.name} has added_tokens.json, with {min(added)}; only vocab.json can be converted")
         self.source, self.target = opened("source.spm"), opened("target.spm")
         super().__init__(files, files.json("vocab.json"), size, start, end)
         if self.unknown is None:
