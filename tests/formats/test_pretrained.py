@@ -152,7 +152,7 @@ def test_a_random_marian(tmp_path, activation, scaled):
 
 
 def test_a_random_gpt2(gpt2):
-    assert_writes_alike(gpt2, ["The dog", "Käse 😀\n\n and "])
+    assert_writes_alike(gpt2, ["The dog", "Käse 😀\n\n and"])
     assert len(load_generator(gpt2, "cpu").generate("The dog " * 50, 100, seed=0)) > 0  # past its 64 positions
 
 
@@ -189,6 +189,16 @@ def test_t5_small_redraws_the_papers_appendix_and_is_told_its_task(tmp_path):
 
 def test_distilgpt2():
     assert_writes_alike(downloaded("distilbert/distilgpt2"), ["The Transformer is a", "In 2017,  Käse\n\n"])
+
+
+def test_distilgpt2_goes_on_after_a_space_and_past_its_context():
+    writer, greedy = load_generator(downloaded("distilbert/distilgpt2"), "cpu"), Sampling(temperature=0)
+    prompt = "The capital of France is"
+    for spaces in (" ", "   "):
+        assert " " + writer.generate(prompt + spaces, 8, greedy) == writer.generate(prompt, 8, greedy)
+    ids = writer.tokenizer.encode(" ".join(ENGLISH * 9))
+    for length in (1018, 1500):
+        assert len(list(writer.stream(writer.tokenizer.decode(ids[:length]), 10, greedy))) == 10
 
 
 def test_every_command_takes_a_folder_without_pytorch(t5, gpt2, text, tmp_path):

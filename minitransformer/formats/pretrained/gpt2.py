@@ -6,11 +6,11 @@ import numpy as np
 
 from minitransformer.config import ModelConfig
 from minitransformer.formats.pretrained.family import Family
-from minitransformer.formats.pretrained.runners import PretrainedGenerator
 from minitransformer.formats.pretrained.tokenizers import JsonTokenizer, PretrainedTokenizer
 from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.model import Transformer
 from minitransformer.tasks.generation import TASK
+from minitransformer.tasks.generation.generator import Generator
 
 
 class Gpt2(Family):
@@ -56,5 +56,5 @@ class Gpt2(Family):
         put("ln_f", model.decoder[-1].gain, model.decoder[-1].bias)
         self.restore_logits(model.decoder[-1])
 
-    def runner(self, model: Any, tokenizer: PretrainedTokenizer, threads: int | None) -> PretrainedGenerator:
-        return PretrainedGenerator(model, tokenizer, self.config.learned_positions, threads)
+    def runner(self, model: Any, tokenizer: PretrainedTokenizer, threads: int | None) -> Generator:
+        return Generator(model, tokenizer, self.config.learned_positions, threads, knows_documents=True)

@@ -1,14 +1,12 @@
 """Where a pretrained model must be used otherwise than one of our own."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from minitransformer.console.streams import say
-from minitransformer.decoding.sampling import Sampling
-from minitransformer.tasks.generation.generator import Generator, Window
 from minitransformer.tasks.translation.cleaning import clean_source
 from minitransformer.tasks.translation.translator import Lines, Translator
 
@@ -42,16 +40,3 @@ class PretrainedTranslator(Translator):
         super().mention_losses()
         if self.unread:
             say(f"{self.unread:,} sentence(s) had characters that this model's vocabulary lacks, and it could not read")
-
-
-class PretrainedGenerator(Generator):
-    def _draw(self, prompt: str, sampling: Sampling, rng: np.random.Generator) -> Iterator[bytes]:
-        """As in Transformers: the prompt is read just as it is, and the model may end its text."""
-        tokenizer, window = self.tokenizer, Window(self.model, self.context, with_start=False)
-        ids = tokenizer.encode(prompt)[:-1] or [tokenizer.start]
-        while True:
-            p = sampling.probabilities(window.logits_after(ids))
-            ids.append(int(rng.choice(len(p), p=p)))
-            if ids[-1] == tokenizer.end:
-                return
-            yield tokenizer.spellings[ids[-1]]

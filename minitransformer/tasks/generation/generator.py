@@ -71,11 +71,18 @@ class Generator:
     takes_prefix = False
 
     def __init__(
-        self, model: LanguageModel, tokenizer: Tokenizer, context: int, threads: int | None = None, weights: str = ""
+        self,
+        model: LanguageModel,
+        tokenizer: Tokenizer,
+        context: int,
+        threads: int | None = None,
+        weights: str = "",
+        knows_documents: bool = False,
     ) -> None:
         self.model, self.tokenizer, self.context = model, tokenizer, context
         self.threads = choose_threads(model, threads)
         self.weights = weights  # in words, which of a run's weights the model holds
+        self.knows_documents = knows_documents  # GPT-2 learned from texts that end; ours, from one endless text
 
     def generate(
         self, prompt: str = "", tokens: int = 200, sampling: Sampling | None = None, seed: int | None = None
@@ -114,16 +121,25 @@ class Generator:
     def _draw(self, prompt: str, sampling: Sampling, rng: np.random.Generator) -> Iterator[bytes]:
         """A prompt may stop in the middle of a token: the model knows " dog" well, but hardly " " and then "dog".
 
-        So the prompt's last token is taken back, and the first draw is among those that begin with its text.
-        With no prompt, the model is at the start of a line.
+        So the prompt's last token is taken back, and the first draw is among those that begin with its text. For
+        GPT-2 only spaces are taken back: it reads any other prompt just as it does in Transformers.
         """
-        ids = encode_stream(prompt, self.tokenizer).tolist()
-        window, spellings = Window(self.model, self.context), self.tokenizer.spellings
-        begun, ids = (spellings[ids[-1]], ids[:-1]) if ids else (b"", self.tokenizer.encode("\n")[:-1])
+        tokenizer, spellings = self.tokenizer, self.tokenizer.spellings
+        if self.knows_documents:
+            ids = tokenizer.encode(prompt.rstrip(" "))[:-1] or [tokenizer.start]
+            begun = b" " if prompt.endswith(" ") else b""
+        else:
+            ids = tokenizer.encode(prompt or "\n")[:-1]  # with no prompt, the model is at the start of a line
+            begun = spellings[ids.pop()] if prompt else b""
+        window = Window(self.model, self.context, with_start=not self.knows_documents)
         allowed = np.array([bool(x) and x.startswith(begun) for x in spellings])
         any_text = np.array([bool(x) for x in spellings])  # all but EOS and UNK
         while True:
+            # At its last few positions, distilgpt2 would end any text, even in the middle of a sentence.
+            allowed[tokenizer.end] = self.knows_documents and not begun and len(ids) < 0.95 * self.context
             p = sampling.probabilities(np.where(allowed, window.logits_after(ids), -np.inf))
             ids.append(int(rng.choice(len(p), p=p)))
+            if ids[-1] == tokenizer.end:
+                return
             yield spellings[ids[-1]].removeprefix(begun)
             begun, allowed = b"", any_text

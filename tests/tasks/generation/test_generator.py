@@ -115,6 +115,19 @@ def test_a_prompt_that_ends_inside_a_token_is_completed(monkeypatch):
     assert generator.generate("the ", tokens=2, seed=0) == "dog\n"
 
 
+def test_a_model_of_documents_may_end_its_text_but_not_because_its_context_is_full(monkeypatch):
+    generator = with_logits(monkeypatch, lambda ids: favouring({"d": 1, "</s>": 9 if len(ids) >= 99 else 0.1}))
+    generator.knows_documents, generator.context, greedy = True, 100, Sampling(temperature=0)
+    assert [generator.generate("\n" * length, 20, greedy) for length in (90, 150)] == ["d" * 20] * 2
+    generator.context = 200
+    assert generator.generate("\n" * 90, 20, greedy) == "d" * 9
+
+
+@pytest.mark.parametrize("prompt", ["", " ", "the  ", "the dog " * 3, "the dog " * 500])
+def test_our_own_model_writes_every_token_after_any_prompt(prompt):
+    assert len(list(untrained().stream(prompt, 30, seed=0))) == 30
+
+
 def test_the_seed_decides_the_text():
     a, again, b, unseeded = (untrained().generate("the", 30, seed=seed) for seed in (1, 1, 2, None))
     assert a == again and len({a, b, unseeded}) == 3
