@@ -1,7 +1,8 @@
 """A piece of a network that owns parameters."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Self
+from itertools import groupby
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,6 +13,9 @@ from autograd.backend import to_device
 
 class Module:
     """Its parameters are the Tensors in its attributes, also inside other Modules, lists, tuples and dictionaries."""
+
+    def __repr__(self) -> str:
+        return _tree(self) or f"{type(self).__name__}, 0 parameters"
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
         """Each is named by the path that leads to it, such as `encoder.0.norm_1.gain`."""
@@ -43,6 +47,17 @@ class Module:
         for p in self.parameters():
             p.data, p.grad = p.data.astype(dtype), None
         return self
+
+
+def _tree(value: Any) -> str:
+    """A Tensor's shape, or all that holds Tensors, indented. Neighbours that are alike, such as layers, stand once."""
+    if isinstance(value, Tensor):
+        return str(list(value.shape))
+    if not (count := sum(p.size for p in {p for _, p in _tensors_in([("", value)], "")})):
+        return ""
+    inside = vars(value) if isinstance(value, Module) else value if isinstance(value, dict) else dict(enumerate(value))
+    lines = [f"{', '.join(map(str, keys))}: {x}" for x, keys in groupby(inside, lambda key: _tree(inside[key])) if x]
+    return "\n".join([f"{type(value).__name__}, {count:,} parameters", *lines]).replace("\n", "\n  ")
 
 
 def _tensors_in(items: Iterable[tuple[object, object]], prefix: str) -> Iterator[tuple[str, Tensor]]:

@@ -63,6 +63,10 @@ class Searcher:
         self.weights = weights  # in words, which of a run's weights the model holds
         self.defaults = defaults or Search()  # the beam and the alpha, where a call gives none
 
+    def __repr__(self) -> str:
+        search = f"beam {self.defaults.beam}, alpha {self.defaults.alpha}"
+        return f"<{type(self).__name__} with {self.weights or 'a model'}: {repr(self.model).splitlines()[0]}; {search}>"
+
     def search(
         self,
         sources: Packed,
