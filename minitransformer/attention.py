@@ -50,10 +50,8 @@ def main(options: Options) -> None:
         raise UserError(f"--out must end in .html, .png, .pdf or .svg, not {out.name}")
     require_task(options.run, *tasks_for("attention"))
     options.set_prefix(runner := open_run(options.run, "cpu", "fast", None))
-    weights, chosen = (
-        attention_weights(runner, options.sentence, options.beam),
-        (options.kind, options.layer, options.head),
-    )
+    weights = attention_weights(runner, options.sentence, options.beam)
+    chosen = options.kind, options.layer, options.head
     focus = None if options.word is None else focus_on(options.word, weights, *chosen)
     view = focus.view if focus else weights.view(*chosen)
 
@@ -62,14 +60,10 @@ def main(options: Options) -> None:
         if suffix == ".html":
             aside.write_bytes(attention_page(weights, view, focus.rows.start if focus else None).encode())
         else:
-            from minitransformer.pictures.figures import (  # matplotlib is slow to import
-                draw_grid,
-                draw_lines,
-                draw_word,
-            )
+            from minitransformer.pictures import figures  # matplotlib is slow to import
 
-            draw = draw_grid if options.style == "grid" else draw_lines
-            (draw_word(focus) if focus else draw(view)).savefig(aside, format=suffix[1:], dpi=130)
+            draw = figures.draw_grid if options.style == "grid" else figures.draw_lines
+            (figures.draw_word(focus) if focus else draw(view)).savefig(aside, format=suffix[1:], dpi=130)
     print(*(one_line(str(x)) for x in (weights.translation, focus) if x), sep="\n")
     say(f"{verb} {out}")
 

@@ -28,6 +28,10 @@ class Trace:
     states: dict[str, list[Tensor]]  # "encoder" [S, d], "decoder" [T, d]: the embeddings, then each layer's output
     attention: dict[str, list[Tensor]]  # "encoder", "decoder", "cross": each layer's weights, [heads, queries, keys]
 
+    def __repr__(self) -> str:
+        layers = ", ".join(f"{kind} {len(x)} x {list(x[0].shape)}" for kind, x in self.attention.items())
+        return f"<Trace of {len(self.source)} source and {len(self.target)} target pieces; attention: {layers}>"
+
 
 def log_probabilities(model: Transformer, pairs: Pairs, threads: Threads) -> list[np.ndarray]:
     """An array for each pair, with an entry for each target token."""
@@ -80,6 +84,6 @@ def trace(model: Transformer, tokenizer: Tokenizer, pair: Pairs) -> Trace:
     n = len(model.encoder.layers)
     attention = {"encoder": recorded[:n], "decoder": recorded[n::2], "cross": recorded[n + 1 :: 2]}
     source, target = (tokenizer.labels(side.ids) for side in (pair.source, pair.target))
-    if not n:
-        return Trace(source, target, log_p, {"decoder": states["decoder"]}, {"decoder": recorded})
+    if not n:  # a language model's last row reads the text's last piece; what it should write is not known
+        return Trace(source, target[:-1], log_p[:-1], {"decoder": states["decoder"]}, {"decoder": recorded})
     return Trace(source, target, log_p, states, attention)

@@ -20,7 +20,7 @@ SHADES = LinearSegmentedColormap.from_list("attention", ["#f7fafd", "#6aaede", B
 SIDES = {  # what the queries are, and what the keys are
     "cross": ("the piece being written", "the source piece that it looks at"),
     "encoder": ("the source piece", "the source piece that it looks at"),
-    "decoder": ("the piece being written", "the earlier piece that it looks at"),
+    "decoder": ("the piece being read", "the piece that it looks at"),
 }
 FAINTEST_LINE = 0.02
 
@@ -107,9 +107,7 @@ def _row(pieces: list[str], size: float) -> tuple[np.ndarray, float]:
     """The middle of each piece, in a line of text that is centred on 0, and the width of that line."""
     font = font_manager.FontProperties(size=size)
     widths = np.array([text_to_path.get_text_width_height_descent(x, font, False)[0] for x in _labels(pieces)])
-    gaps = size * np.array(
-        [0.9 if piece.startswith((" ", END_MARK)) else 0.3 for piece in pieces]
-    )  # a word stays together
+    gaps = size * np.array([0.9 if x.startswith((" ", END_MARK)) else 0.3 for x in pieces])  # a word stays together
     gaps[0] = 0
     ends = np.cumsum(gaps + widths)
     return ends - widths / 2 - ends[-1] / 2, float(ends[-1])

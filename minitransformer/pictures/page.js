@@ -13,7 +13,7 @@ const KINDS = {
   },
   decoder: {
     title: "Decoder self-attention",
-    about: "As the decoder writes each piece (below), it looks at what it has written so far (above), and never ahead.",
+    about: "As the decoder reads each piece (below), it looks at that piece and the earlier ones (above), and never ahead.",
   },
 };
 const FAINTEST_LINE = 0.02;
@@ -21,7 +21,8 @@ const layers = data.kinds.decoder.thousandths.length;
 const heads = data.kinds.decoder.thousandths[0].length;
 
 // Layers and heads count from 1, and head 0 is the mean of the heads. Row and column are null until one is pointed at.
-const state = { ...data.first, row: null, column: null };
+// `held` is the row that was clicked, which is followed whenever the mouse points at no other.
+const state = { ...data.first, row: null, column: null, held: null };
 let weights; // [queries][keys], of the view that is open
 
 const count = (from, to) => Array.from({ length: to - from + 1 }, (_, i) => from + i);
@@ -66,7 +67,8 @@ function buildPieces() {
   byId("keys").replaceChildren(...keys.map(span));
   byId("queries").replaceChildren(...queries.map(span));
   [...byId("queries").children].forEach((piece, row) => {
-    piece.onpointerenter = () => follow(row);
+    piece.onpointermove = () => follow(row);
+    piece.onclick = () => hold(row === state.held ? null : row);
   });
 }
 
@@ -75,9 +77,10 @@ function buildGrid() {
   const top = keys.map((key) => element("th", { scope: "col" }, element("span", {}, label(key))));
   const rows = queries.map((query, row) => {
     const cells = keys.map((_, column) => {
-      const choose = () => point(row, column);
+      const onpointermove = () => point(row, column);
+      const keep = () => hold(row, column);
       const className = isMasked(row, column) ? "masked" : "";
-      return element("td", { className, tabIndex: row || column ? -1 : 0, onpointermove: choose, onfocus: choose });
+      return element("td", { className, tabIndex: row || column ? -1 : 0, onpointermove, onfocus: keep, onclick: keep });
     });
     return element("tr", {}, element("th", { scope: "row" }, label(query)), ...cells);
   });
@@ -89,7 +92,11 @@ function buildThumbnails() {
   const thumbnail = (layer, head) => {
     const table = weightsOf(layer, head);
     const size = { width: table[0].length, height: table.length };
-    const canvas = element("canvas", { id: `view-${layer}-${head}`, ...size, onclick: () => openView({ layer, head }) });
+    const onclick = () => {
+      openView({ layer, head });
+      byId("controls").scrollIntoView();
+    };
+    const canvas = element("canvas", { id: `view-${layer}-${head}`, ...size, onclick });
     const pen = canvas.getContext("2d");
     pen.fillStyle = shade(1, blue);
     table.forEach((row, i) => row.forEach((weight, j) => {
@@ -109,7 +116,7 @@ function buildThumbnails() {
 function openView(change) {
   Object.assign(state, change);
   if (change.kind) {
-    state.row = state.column = null;
+    state.row = state.column = state.held = null;
     buildPieces();
     buildGrid();
     buildThumbnails();
@@ -125,6 +132,7 @@ function openView(change) {
     cell.ariaLabel = isMasked(i, j) ? "masked" : percent(weights[i][j]);
     cell.style.backgroundColor = isMasked(i, j) ? "" : shade(weights[i][j]);
   }));
+  if (state.held !== null) follow(state.held);
   showChoice();
 }
 
@@ -135,7 +143,13 @@ function point(row, column) {
 }
 
 function follow(row) {
-  point(row, weights[row].indexOf(Math.max(...weights[row])));
+  point(row, row === null ? null : weights[row].indexOf(Math.max(...weights[row])));
+}
+
+function hold(row, column) {
+  state.held = row;
+  if (column === undefined) follow(row);
+  else point(row, column);
 }
 
 function showChoice() {
@@ -150,7 +164,7 @@ function showChoice() {
   [...byId("keys").children].forEach((key, j) => {
     key.style.backgroundColor = row === null ? "" : shade(0.55 * weights[row][j]);
   });
-  byId("readout").textContent = row === null ? "Point at a piece in the lower row, or at a square." : inWords(row, column);
+  byId("readout").textContent = row === null ? "Point at a piece in the lower row, or at a square. Click to keep it." : inWords(row, column);
   drawLines();
 }
 
@@ -199,20 +213,31 @@ function moveInGrid(event) {
     ArrowUp: [row - 1, column], ArrowDown: [row + 1, column], ArrowLeft: [row, column - 1], ArrowRight: [row, column + 1],
     Home: [row, 0], End: [row, weights[0].length - 1],
   }[event.key];
-  if (event.key === "Escape") point(null, null);
   if (!next || event.altKey || event.metaKey) return;
   event.preventDefault();
-  if (weights[next[0]]?.[next[1]] !== undefined) cellAt(...next).focus();
+  if (weights[next[0]]?.[next[1]] !== undefined) cellAt(...next).focus({ preventScroll: true });
+}
+
+// The browser would leave a square under the labels or the readout, which stay in place as the rest scrolls.
+function reveal(cell) {
+  const corner = byId("grid").rows[0].cells[0];
+  cell.style.scrollMargin = `${corner.offsetHeight + 8}px 8px 8px ${corner.offsetWidth + 8}px`;
+  document.documentElement.style.scrollPaddingBottom = `${byId("readout").offsetHeight}px`;
+  cell.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
 // The table is one stop for the Tab key: the square that last had the focus.
 byId("grid").addEventListener("focusin", (event) => {
   byId("grid").querySelector("[tabindex='0']").tabIndex = -1;
   event.target.tabIndex = 0;
+  if (event.target.matches(":focus-visible")) reveal(event.target);
 });
 byId("grid").onkeydown = moveInGrid;
 byId("grid").onpointerleave = byId("threads").onpointerleave = (event) => {
-  if (event.pointerType === "mouse") point(null, null); // a finger leaves as soon as it has tapped
+  if (event.pointerType === "mouse") follow(state.held); // a finger leaves as soon as it has tapped
+};
+document.onkeydown = (event) => {
+  if (event.key === "Escape") hold(null);
 };
 window.onresize = byId("threads").parentElement.onscroll = drawLines;
 matchMedia("(prefers-color-scheme: dark)").onchange = () => openView({ kind: state.kind });
@@ -223,4 +248,4 @@ byId("translation").textContent = data.translation;
 if (!data.translation) byId("translation").hidden = byId("translation").previousElementSibling.hidden = true;
 buildControls();
 openView(data.first);
-if (data.row !== null) follow(data.row);
+if (data.row !== null) hold(data.row);

@@ -1,17 +1,21 @@
 """The attention weights behind one translation."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from autograd import no_grad
 from autograd.backend import to_device
+from minitransformer.data.tokenizer import END_MARK
 from minitransformer.errors import UserError, require_unicode
 
 MAX_PIECES = 128  # in the source, with its end mark; past this a picture cannot be read
 START_MARK = "<start>"
+CONTINUED, UNKNOWN = "\u21b3", " (unknown)"  # in labels: the rest of a character; text that the vocabulary lacks
 
 Kind = Literal["cross", "encoder", "decoder"]
 TITLES = {"cross": "Cross-attention", "encoder": "Encoder self-attention", "decoder": "Decoder self-attention"}
@@ -37,7 +41,7 @@ class View:
 class AttentionWeights:
     """Each array is [layers, heads, queries, keys], and sums to 1 over the keys.
 
-    Query i of the decoder is the step that writes `target[i]`. What it has just read is `decoder_input[i]`.
+    Query i of the decoder is the step that reads `decoder_input[i]` and writes `target[i]`.
     """
 
     sentence: str
@@ -45,7 +49,7 @@ class AttentionWeights:
     source: list[str]  # the pieces; one that begins a word begins with a space, and the last is <end>
     target: list[str]
     encoder: np.ndarray | None = None  # source looks at source
-    decoder: np.ndarray | None = None  # target looks at decoder_input
+    decoder: np.ndarray | None = None  # decoder_input looks at decoder_input
     cross: np.ndarray | None = None  # target looks at source
     prefix_pieces: int = 0  # how many of the source's are not the sentence's own
 
@@ -56,14 +60,14 @@ class AttentionWeights:
 
     @property
     def decoder_input(self) -> list[str]:
-        return [START_MARK, *self.target[:-1]]
+        return [START_MARK, *(self.target[:-1] if self.source else self.target)]  # a language model reads it all
 
     def view(self, kind: Kind | None = None, layer: int | None = None, head: int | None = None) -> View:
         """Layers and heads count from 1, as in the paper. By default: the last layer, and the mean of its heads."""
         if (kind := kind or next(iter(self.arrays))) not in self.arrays:
             raise UserError(f"a language model has no {kind} attention; leave out --kind")
-        weights, queries = self.arrays[kind], self.source if kind == "encoder" else self.target
-        keys = self.decoder_input if kind == "decoder" else self.source
+        weights, keys = self.arrays[kind], self.decoder_input if kind == "decoder" else self.source
+        queries = self.target if kind == "cross" else keys
         for name, number, count in zip(("--layer", "--head"), (layer, head), weights.shape, strict=False):
             if number is not None and not 1 <= number <= count:
                 raise UserError(f"{name} must be from 1 to {count} for this model, not {number}")
@@ -77,27 +81,37 @@ def attention_weights(runner: Any, sentence: str, beam: int | None = None) -> At
     if not (sentence := sentence.strip()):
         raise UserError('the sentence is empty; give some words in quotes, such as "A dog runs."')
     require_unicode(sentence, "the sentence")
-    translation, prefix_pieces = "", 0
-    if runner.model.encoder:
+    length, prefix_pieces = len(runner.tokenizer.encode(sentence)), 0
+    if translates := bool(runner.model.encoder):
         if len(parts := runner.sentences_of(sentence)) != 1:
             raise UserError(f"that is {len(parts)} sentences, and this model reads one at a time; give a single one")
-        _check_length(length := len(runner.source_ids(parts[0])))
+        length = len(runner.source_ids(parts[0]))
         prefix_pieces = length - len(runner.tokenizer.encode(parts[0])) if runner.prefix else 0
-        (translation,) = runner.translate([sentence], beam=beam)
-    else:
-        _check_length(len(runner.tokenizer.encode(sentence)) - 1)
-    with no_grad():  # a language model writes one piece more, so that it has read the whole sentence
-        trace = runner.trace(sentence, translation) if translation else runner.trace(f"{sentence}\n")
+    if length > MAX_PIECES:
+        raise UserError(f"the sentence has {length:,} pieces, over the limit of {MAX_PIECES}; give a shorter one")
+    translation = runner.translate([sentence], beam=beam)[0] if translates else ""
+    with no_grad():
+        trace = runner.trace(sentence, translation) if translates else runner.trace(sentence)
     arrays = {kind: np.stack([to_device(x.data, "cpu") for x in layers]) for kind, layers in trace.attention.items()}
-    source, target = ([visible(piece) for piece in side] for side in (trace.source, trace.target))
+    source, target = readable(trace.source, sentence), readable(trace.target, translation or sentence)
     return AttentionWeights(sentence, translation, source, target, **arrays, prefix_pieces=prefix_pieces)
 
 
-def _check_length(pieces: int) -> None:
-    if pieces > MAX_PIECES:
-        raise UserError(
-            f"the sentence has {pieces:,} pieces, over the limit of {MAX_PIECES} for a picture; give a shorter one"
-        )
+def readable(pieces: list[str], text: str) -> list[str]:
+    """Label each piece with the characters that it stands for: the two bytes of "ï" become "ï" and "↳ï"."""
+    known = "".join(x for x in pieces if x not in ("<unk>", END_MARK))
+    lost = "".join(" " if c in known else c for c in unicodedata.normalize("NFKC", text)).split()
+    if len(lost) == pieces.count("<unk>"):  # each stands for one run of characters that no other piece holds
+        pieces = [lost.pop(0) + UNKNOWN if x == "<unk>" else x for x in pieces]
+
+    byte = re.compile(rb"(?:<0x|\\x)([0-9A-Fa-f]{2})>?")  # as <0xC3>, or in GPT-2 as \xc3
+    spelled = [byte.sub(lambda found: bytes([int(found[1], 16)]), x.encode()) for x in pieces]
+    whole, labels = b"".join(spelled), []
+    for start, end in pairwise(accumulate(map(len, spelled), initial=0)):
+        first, last = (len(whole[:n].decode(errors="replace")) for n in (start + 1, end))  # counted in characters
+        is_rest = whole[start] >> 6 == 0b10  # how UTF-8 marks every byte of a character but the first
+        labels.append(CONTINUED * is_rest + visible(whole.decode(errors="replace")[first - 1 : last]))
+    return labels
 
 
 def visible(text: str) -> str:

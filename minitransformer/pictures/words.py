@@ -2,14 +2,14 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
 from minitransformer.data.tokenizer import END_MARK
 from minitransformer.errors import UserError
-from minitransformer.pictures.weights import START_MARK, AttentionWeights, Kind, View
+from minitransformer.pictures.weights import CONTINUED, START_MARK, UNKNOWN, AttentionWeights, Kind, View
 
 Word = tuple[str, slice]  # its text, and its pieces
 
@@ -28,20 +28,20 @@ class Focus:
 
 
 def words_of(pieces: list[str]) -> list[Word]:
-    """A word runs until a space or a mark. Marks themselves are left out."""
-    starts = [i for i, x in enumerate(pieces) if not i or _is_mark(pieces[i - 1]) or x[:1] == " " or _is_mark(x)]
-    spans = (slice(a, b) for a, b in zip(starts, [*starts[1:], len(pieces)], strict=True))
+    """A word runs until a space or a mark, which is left out. In Chinese and Japanese, each piece is one."""
+    is_first = [x[0] == " " or _is_mark(x) or unicodedata.east_asian_width(x[0]) == "W" for x in pieces]
+    starts = [i for i in range(len(pieces)) if not i or is_first[i] or _is_mark(pieces[i - 1])]
+    spans = (slice(a, b) for a, b in pairwise([*starts, len(pieces)]))
     return [(_spelled(pieces[span]), span) for span in spans if not _is_mark("".join(pieces[span]) + " ")]
 
 
 def _is_mark(piece: str) -> bool:
-    return piece != " " and (piece.strip() in (START_MARK, END_MARK) or not re.search(r"\w", piece))
+    has_letter = any(unicodedata.category(c)[0] in "LMN" for c in piece.removesuffix(UNKNOWN))  # or accent, or digit
+    return piece != " " and (piece.strip() in (START_MARK, END_MARK) or piece[0] == "\\" or not has_letter)
 
 
 def _spelled(pieces: list[str]) -> str:
-    """Bytes, such as <0xC3><0xAF>, become their letter again."""
-    text = re.sub(rb"<0x([0-9A-F]{2})>", lambda found: bytes([int(found[1], 16)]), "".join(pieces).encode())
-    return text.decode(errors="replace").strip()
+    return unicodedata.normalize("NFKC", re.sub(f"{CONTINUED}.|{re.escape(UNKNOWN)}", "", "".join(pieces))).strip()
 
 
 def focus_on(word: str, weights: AttentionWeights, kind: Kind | None, layer: int | None, head: int | None) -> Focus:
@@ -69,20 +69,14 @@ def focus_on(word: str, weights: AttentionWeights, kind: Kind | None, layer: int
     n, h = max(allowed, key=strength.__getitem__)
     most = sorted(((text, float(by_head[n, h, span].sum())) for text, span in others), key=lambda x: -x[1])
     heads = {i + 1: row for i, row in enumerate(by_head[n]) if head in (None, i + 1)}
-    view = replace(weights.view(kind, n + 1, h + 1), queries=_lookers(weights, kind))
-    return Focus(view, word, rows, heads, most[:1] + [x for x in most[1:3] if x[1] > 0.05])
-
-
-def _lookers(weights: AttentionWeights, kind: Kind) -> list[str]:
-    """In self-attention a word looks from the step that reads it. In cross-attention, from the one that writes it."""
-    return weights.target if kind == "cross" else weights.view(kind).keys
+    return Focus(weights.view(kind, n + 1, h + 1), word, rows, heads, most[:1] + [x for x in most[1:3] if x[1] > 0.05])
 
 
 def _find(word: str, weights: AttentionWeights, kinds: list[Kind]) -> tuple[Kind, slice]:
     """Its first place; in the same case, if there is one. It may reach over marks, as "doesn't" does."""
-    found, wanted = [], unicodedata.normalize("NFC", word.strip())
+    found, wanted = [], _spelled([word])
     for kind in kinds:
-        pieces, first = _lookers(weights, kind), weights.prefix_pieces if kind == "encoder" else 0
+        pieces, first = weights.view(kind).queries, weights.prefix_pieces if kind == "encoder" else 0
         spans = [span for _, span in words_of(pieces) if span.start >= first]
         for a, b in combinations_with_replacement(spans, 2):
             if (text := _spelled(pieces[a.start : b.stop])).casefold() == wanted.casefold():

@@ -47,6 +47,12 @@ def test_a_trace_holds_every_layer_and_leaves_the_model_alone(translator):
     assert translator.model.kernels is translator.model.encoder[0].feed_forward.kernels is FAST_CPU
 
 
+def test_a_trace_and_a_translator_sum_themselves_up_in_a_line(translator):
+    trace, count = translator.trace(SOURCE, TARGET), sum(p.size for p in translator.model.parameters())
+    assert f"cross 2 x [3, {len(trace.target)}, {len(trace.source)}]" in repr(trace) and len(repr(trace)) < 150
+    assert repr(translator) == f"<Translator with a model: Transformer, {count:,} parameters; beam 4, alpha 0.6>"
+
+
 def test_gradients_of_states_and_of_attention_are_those_of_finite_differences(translator):
     trace, model, h = translator.trace(SOURCE, TARGET), translator.model, 1e-6
     weights, embedded = trace.attention["cross"][1], trace.states["encoder"][0]

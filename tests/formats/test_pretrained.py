@@ -13,6 +13,7 @@ from autograd import no_grad
 from minitransformer import Packed, Sampling, Translator, UserError, load, load_generator
 from minitransformer.data.grammar import synthetic_corpus
 from minitransformer.errors import one_line
+from minitransformer.pictures.weights import attention_weights
 from tests.support import ROOT, command, python
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
@@ -199,6 +200,20 @@ def test_distilgpt2_goes_on_after_a_space_and_past_its_context():
     ids = writer.tokenizer.encode(" ".join(ENGLISH * 9))
     for length in (1018, 1500):
         assert len(list(writer.stream(writer.tokenizer.decode(ids[:length]), 10, greedy))) == 10
+
+
+@torch.inference_mode()
+def test_distilgpt2s_attention_has_each_row_under_the_piece_that_is_read():
+    name, text = downloaded("distilbert/distilgpt2"), "The quick brown fox jumps over the lazy dog"
+    model, tokenizer = theirs(name, "AutoModelForCausalLM")
+    model.set_attn_implementation("eager")
+    ids = tokenizer(text)["input_ids"]
+    expected = torch.cat(model(torch.tensor([[tokenizer.bos_token_id, *ids]]), output_attentions=True).attentions)
+    weights = attention_weights(load_generator(name, "cpu"), text)
+    np.testing.assert_allclose(weights.decoder, expected, atol=1e-4)
+    view = weights.view(layer=3, head=12)  # it looks at the piece before
+    assert view.queries == ["<start>", *(tokenizer.decode([i]) for i in ids)]
+    assert [view.keys[row.argmax()] for row in view.weights[1:]] == view.queries[:-1]
 
 
 def test_every_command_takes_a_folder_without_pytorch(t5, gpt2, text, tmp_path):

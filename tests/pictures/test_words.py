@@ -5,7 +5,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from minitransformer.pictures.figures import draw_word
-from minitransformer.pictures.weights import AttentionWeights
+from minitransformer.pictures.weights import AttentionWeights, readable
 from minitransformer.pictures.words import focus_on, words_of
 from tests.support import command
 
@@ -32,18 +32,46 @@ def test_the_strongest_head_is_not_one_that_watches_a_neighbour_a_mark_or_the_pr
     assert list(focus_on("its", weights, None, 3, 1).heads) == [1]
 
 
-@pytest.mark.parametrize(("word", "rows"), [("doesn't", (1, 4)), ("well-known", (4, 7)), ("naïve", (7, 11))])
-def test_a_word_may_hold_marks_and_bytes(word, rows):
-    pieces = [" It", " doesn", "'", "t", " well", "-", "known", " na", "<0xC3>", "<0xAF>", "ve", "<end>"]
-    weights = AttentionWeights("", "", pieces, pieces, encoder=np.ones((1, 1, 12, 12)))
-    assert focus_on(word, weights, None, None, None).rows == slice(*rows)
+@pytest.mark.parametrize(
+    ("pieces", "text", "labels"),
+    [
+        ([" na", "<0xC3>", "<0xAF>", "ve", "<end>"], "naïve", [" na", "ï", "↳ï", "ve", "<end>"]),
+        ([r" \xe7\x8a", r"\xac\xe3", r"\x81\x8c", "\n"], " 犬が\n", [" 犬", "↳犬が", "↳が", r"\n"]),
+        ([" ", "<unk>", " a", "<unk>", "<end>"], "犬が a<", [" ", "犬が (unknown)", " a", "< (unknown)", "<end>"]),
+        (["<unk>", " a"], "a", ["<unk>", " a"]),
+    ],
+)
+def test_bytes_and_unknown_pieces_show_their_characters(pieces, text, labels):
+    assert readable(pieces, text) == labels
+
+
+@pytest.mark.parametrize(
+    ("word", "before", "own", "after"),
+    [
+        ("doesn't", [], [" doesn", "'", "t"], []),
+        ("well-known", [], [" well", "-", "known"], []),
+        ("naïve", [], [" na", "<0xC3>", "<0xAF>", "ve"], []),
+        ("café", [], [" cafe", "\u0301"], []),
+        ("dog", [r" \xe2\x80", r"\x9c"], ["dog"], [r"\xe2\x80", r"\x9d"]),
+        ("dog", [" ", "<0xC2>", "<0xAB>"], ["dog"], ["<0xC2>", "<0xBB>"]),
+        ("dog", [], [" dog"], ["\n", "A"]),
+        ("Яд", [], [r" \xd1", r"\x8f", "д"], []),
+        ("яд", [], [" ", "<unk>", "д"], []),
+        ("犬", ["の"], ["<0xE7>", "<0x8A>", "<0xAC>"], ["が"]),
+    ],
+)
+def test_a_word_is_found_however_it_is_cut(word, before, own, after):
+    pieces = readable([" It", *before, *own, *after, " is", "<end>"], "я" * ("<unk>" in own))
+    weights = AttentionWeights("", "", pieces, pieces, encoder=np.ones((1, 1, len(pieces), len(pieces))))
+    assert focus_on(word, weights, None, None, None).rows == slice(1 + len(before), 1 + len(before) + len(own))
 
 
 def test_in_the_decoder_a_word_looks_from_the_step_that_reads_it():
     decoder = np.zeros((1, 2, 6, 6))
     decoder[0, 0, 3, 2] = decoder[0, 1, 4, 1] = 1  # step 3 writes "d", and step 4 reads it
-    weights = AttentionWeights("", "", [], [" a", " b", " c", " d", " e", "\\n"], decoder=decoder)
+    weights = AttentionWeights("", "", [], [" a", " b", " c", " d", " e"], decoder=decoder)
     assert str(focus_on("d", weights, None, None, None)) == 'In layer 1, head 2, "d" looks at "a" 100%'
+    assert weights.view().queries == weights.view().keys == ["<start>", " a", " b", " c", " d", " e"]
     with pytest.raises(ValueError, match="no other word to look at"):
         focus_on("a", weights, None, None, None)
 

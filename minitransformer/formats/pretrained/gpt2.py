@@ -57,4 +57,4 @@ class Gpt2(Family):
         self.restore_logits(model.decoder[-1])
 
     def runner(self, model: Any, tokenizer: PretrainedTokenizer, threads: int | None) -> Generator:
-        return Generator(model, tokenizer, self.config.learned_positions, threads, knows_documents=True)
+        return Generator(model, tokenizer, self.config.learned_positions, threads)

@@ -71,18 +71,15 @@ class Generator:
     takes_prefix = False
 
     def __init__(
-        self,
-        model: LanguageModel,
-        tokenizer: Tokenizer,
-        context: int,
-        threads: int | None = None,
-        weights: str = "",
-        knows_documents: bool = False,
+        self, model: LanguageModel, tokenizer: Tokenizer, context: int, threads: int | None = None, weights: str = ""
     ) -> None:
         self.model, self.tokenizer, self.context = model, tokenizer, context
         self.threads = choose_threads(model, threads)
         self.weights = weights  # in words, which of a run's weights the model holds
-        self.knows_documents = knows_documents  # GPT-2 learned from texts that end; ours, from one endless text
+
+    def __repr__(self) -> str:
+        model = repr(self.model).splitlines()[0]
+        return f"<Generator with {self.weights or 'a model'}: {model}; context {self.context:,}>"
 
     def generate(
         self, prompt: str = "", tokens: int = 200, sampling: Sampling | None = None, seed: int | None = None
@@ -103,10 +100,9 @@ class Generator:
         return (text.decode(x, final=left == 1) for left, x in zip(range(tokens, 0, -1), drawn, strict=False))
 
     def trace(self, text: str) -> Trace:
-        """All that the model computes as it predicts a text, which is the trace's `target`."""
-        ids = self.tokenizer.encode(text)[:-1]
-        if not 0 < len(ids) <= self.context:
-            raise UserError(f"the text has {len(ids):,} tokens; give from 1 to {self.context:,}, the model's context")
+        """All that the model computes as it reads its start token and then the text, which is the trace's `target`."""
+        if not 1 < len(ids := self.tokenizer.encode(text)) <= self.context:  # with EOS, so that the last piece is read
+            raise UserError(f"the text has {len(ids) - 1:,} tokens; this model can trace 1 to {self.context - 1:,}")
         return trace(self.model, self.tokenizer, Pairs(Packed.of([[]]), Packed.of([ids])))
 
     def score(self, text: str) -> TextScores:
@@ -125,18 +121,18 @@ class Generator:
         GPT-2 only spaces are taken back: it reads any other prompt just as it does in Transformers.
         """
         tokenizer, spellings = self.tokenizer, self.tokenizer.spellings
-        if self.knows_documents:
+        if knows_documents := tokenizer.start != START:  # GPT-2's texts start and end; ours is one endless text
             ids = tokenizer.encode(prompt.rstrip(" "))[:-1] or [tokenizer.start]
             begun = b" " if prompt.endswith(" ") else b""
         else:
             ids = tokenizer.encode(prompt or "\n")[:-1]  # with no prompt, the model is at the start of a line
             begun = spellings[ids.pop()] if prompt else b""
-        window = Window(self.model, self.context, with_start=not self.knows_documents)
-        allowed = np.array([bool(x) and x.startswith(begun) for x in spellings])
+        window = Window(self.model, self.context, with_start=not knows_documents)
         any_text = np.array([bool(x) for x in spellings])  # all but EOS and UNK
+        allowed = any_text & [x.startswith(begun) for x in spellings]
         while True:
             # At its last few positions, distilgpt2 would end any text, even in the middle of a sentence.
-            allowed[tokenizer.end] = self.knows_documents and not begun and len(ids) < 0.95 * self.context
+            allowed[tokenizer.end] = knows_documents and not begun and len(ids) < 0.95 * self.context
             p = sampling.probabilities(np.where(allowed, window.logits_after(ids), -np.inf))
             ids.append(int(rng.choice(len(p), p=p)))
             if ids[-1] == tokenizer.end:

@@ -117,7 +117,8 @@ def test_a_prompt_that_ends_inside_a_token_is_completed(monkeypatch):
 
 def test_a_model_of_documents_may_end_its_text_but_not_because_its_context_is_full(monkeypatch):
     generator = with_logits(monkeypatch, lambda ids: favouring({"d": 1, "</s>": 9 if len(ids) >= 99 else 0.1}))
-    generator.knows_documents, generator.context, greedy = True, 100, Sampling(temperature=0)
+    monkeypatch.setattr(generator.tokenizer, "start", generator.tokenizer.end)  # as in GPT-2
+    generator.context, greedy = 100, Sampling(temperature=0)
     assert [generator.generate("\n" * length, 20, greedy) for length in (90, 150)] == ["d" * 20] * 2
     generator.context = 200
     assert generator.generate("\n" * 90, 20, greedy) == "d" * 9
@@ -126,6 +127,16 @@ def test_a_model_of_documents_may_end_its_text_but_not_because_its_context_is_fu
 @pytest.mark.parametrize("prompt", ["", " ", "the  ", "the dog " * 3, "the dog " * 500])
 def test_our_own_model_writes_every_token_after_any_prompt(prompt):
     assert len(list(untrained().stream(prompt, 30, seed=0))) == 30
+
+
+def test_a_trace_has_a_row_for_the_start_and_for_every_piece():
+    generator = untrained(context=4)
+    trace, longer = generator.trace("the dog"), generator.trace("the dog sees")
+    assert trace.target == ["the", " dog"] and trace.log_p.shape == (2,)
+    np.testing.assert_allclose(trace.states["decoder"][-1].data, longer.states["decoder"][-1].data[:3], atol=1e-5)
+    with pytest.raises(UserError, match="has 4 tokens; this model can trace 1 to 3"):
+        generator.trace("the dog sees\n")
+    assert repr(generator).startswith("<Generator with a model: LanguageModel") and "context 4" in repr(generator)
 
 
 def test_the_seed_decides_the_text():
