@@ -13,6 +13,7 @@ from autograd import no_grad
 from minitransformer import Packed, Sampling, Translator, UserError, load, load_generator
 from minitransformer.data.grammar import synthetic_corpus
 from minitransformer.errors import one_line
+from minitransformer.pictures.weights import attention_weights
 from tests.support import ROOT, command, python
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
@@ -153,7 +154,7 @@ def test_a_random_marian(tmp_path, activation, scaled):
 
 
 def test_a_random_gpt2(gpt2):
-    assert_writes_alike(gpt2, ["The dog", "Käse 😀\n\n and "])
+    assert_writes_alike(gpt2, ["The dog", "Käse 😀\n\n and"])
     assert len(load_generator(gpt2, "cpu").generate("The dog " * 50, 100, seed=0)) > 0  # past its 64 positions
 
 
@@ -190,6 +191,30 @@ def test_t5_small_redraws_the_papers_appendix_and_is_told_its_task(tmp_path):
 
 def test_distilgpt2():
     assert_writes_alike(downloaded("distilbert/distilgpt2"), ["The Transformer is a", "In 2017,  Käse\n\n"])
+
+
+def test_distilgpt2_goes_on_after_a_space_and_past_its_context():
+    writer, greedy = load_generator(downloaded("distilbert/distilgpt2"), "cpu"), Sampling(temperature=0)
+    prompt = "The capital of France is"
+    for spaces in (" ", "   "):
+        assert " " + writer.generate(prompt + spaces, 8, greedy) == writer.generate(prompt, 8, greedy)
+    ids = writer.tokenizer.encode(" ".join(ENGLISH * 9))
+    for length in (1018, 1500):
+        assert len(list(writer.stream(writer.tokenizer.decode(ids[:length]), 10, greedy))) == 10
+
+
+@torch.inference_mode()
+def test_distilgpt2s_attention_has_each_row_under_the_piece_that_is_read():
+    name, text = downloaded("distilbert/distilgpt2"), "The quick brown fox jumps over the lazy dog"
+    model, tokenizer = theirs(name, "AutoModelForCausalLM")
+    model.set_attn_implementation("eager")
+    ids = tokenizer(text)["input_ids"]
+    expected = torch.cat(model(torch.tensor([[tokenizer.bos_token_id, *ids]]), output_attentions=True).attentions)
+    weights = attention_weights(load_generator(name, "cpu"), text)
+    np.testing.assert_allclose(weights.decoder, expected, atol=1e-4)
+    view = weights.view(layer=3, head=12)  # it looks at the piece before
+    assert view.queries == ["<start>", *(tokenizer.decode([i]) for i in ids)]
+    assert [view.keys[row.argmax()] for row in view.weights[1:]] == view.queries[:-1]
 
 
 def test_every_command_takes_a_folder_without_pytorch(t5, gpt2, text, tmp_path):

@@ -1,12 +1,7 @@
 """Where a pretrained model must be used otherwise than one of our own."""
 
 import re
-from collections.abc import Iterator
 
-import numpy as np
-
-from minitransformer.decoding.sampling import Sampling
-from minitransformer.tasks.generation.generator import Generator, Window
 from minitransformer.tasks.translation.cleaning import clean_source
 from minitransformer.tasks.translation.translator import Translator
 
@@ -28,16 +23,3 @@ class PretrainedTranslator(Translator):
     def source_ids(self, sentence: str) -> list[int]:
         is_told = sentence.startswith(self.known_prefixes)
         return self.tokenizer.encode(sentence) if is_told else super().source_ids(sentence)
-
-
-class PretrainedGenerator(Generator):
-    def _draw(self, prompt: str, sampling: Sampling, rng: np.random.Generator) -> Iterator[bytes]:
-        """As in Transformers: the prompt is read just as it is, and the model may end its text."""
-        tokenizer, window = self.tokenizer, Window(self.model, self.context, with_start=False)
-        ids = tokenizer.encode(prompt)[:-1] or [tokenizer.start]
-        while True:
-            p = sampling.probabilities(window.logits_after(ids))
-            ids.append(int(rng.choice(len(p), p=p)))
-            if ids[-1] == tokenizer.end:
-                return
-            yield tokenizer.spellings[ids[-1]]
