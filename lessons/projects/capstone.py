@@ -14,6 +14,7 @@ from autograd import Tensor
 from autograd.graph import topological_order
 from lessons.exercises.kit import Wrong
 from lessons.projects import Stage, written
+from lessons.projects.formulas import check_formulas, check_heads
 from lessons.text import END, load_text
 
 STUB = '''\
@@ -91,12 +92,30 @@ def first_loss(yours: ModuleType) -> str:
             f"{found}. The model is sure of wrong answers, for its logits reach {np.abs(logits).max():.0f}. "
             "Look at the size of the first weights, above all those that make the logits"
         )
+    _one_softmax(yours)
     return found
+
+
+def _one_softmax(yours: ModuleType) -> None:
+    """Probabilities lie between 0 and 1. Taken for logits, they give nearly the same loss whatever the answer is."""
+    model, targets = _shaken(yours), [[i, END] for i in range(21, 29)]
+    rows = [_logits(model, [SOURCE], [target])[0] for target in targets]
+    already = (rows[0] >= 0).all() and np.allclose(rows[0].sum(-1), 1, atol=1e-3)
+    log_p = np.log(rows) if already else Tensor(np.array(rows)).log_softmax().data  # [8, 2, V]
+    expected = [-x[[0, 1], target].mean() for x, target in zip(log_p, targets, strict=True)]
+    losses = [_loss(yours, model, [SOURCE], [target]).item() for target in targets]
+    if np.ptp(losses) < 0.1 * np.ptp(expected):
+        cause = "The model returns probabilities: take the softmax off its end" if already else "Is there one in loss?"
+        raise Wrong(
+            f"for 8 different targets the loss stays between {min(losses):.3f} and {max(losses):.3f}, though the model "
+            f"finds some much likelier than others. That happens if a softmax comes before log_softmax. {cause}"
+        )
 
 
 def no_future(yours: ModuleType) -> None:
     model = _shaken(yours)
     before = _logits(model, [SOURCE], [TARGET])[0]
+    check_heads(model)
     for t in range(len(TARGET) - 1):
         changed = [*TARGET[:t], 99, *TARGET[t + 1 :]]
         after = _logits(model, [SOURCE], [changed])[0]
@@ -106,7 +125,7 @@ def no_future(yours: ModuleType) -> None:
             raise Wrong(
                 f"{seen}. Only rows after {t} may change, or the model can read the answer. "
                 "That takes a shift to the right and a causal mask. If you have both, something else mixes positions: "
-                "the cutting into heads, or the axis of a softmax or a norm"
+                "look at the axis of each softmax and each norm"
             )
         if t + 1 not in moved:
             faded = not np.array_equal(before[t + 1], after[t + 1])
@@ -224,13 +243,10 @@ def _slopes_agree(parameters: list[Any], loss: Callable[[], Tensor]) -> bool:
 
 
 def one_batch(yours: ModuleType) -> None:
+    check_formulas(written(yours, "Transformer")(V))  # six pairs can be learnt by heart with a formula missing
     rng = np.random.default_rng(0)
     sources = [[11, 12, 13, END], [13, 12, 11, END], *([*rng.integers(2, V, n).tolist(), END] for n in (2, 5, 1, 6))]
     targets = [[*rng.integers(2, V, n).tolist(), END] for n in (3, 3, 5, 2, 1, 6)]
-    model = _shaken(yours)
-    if _same(*(_logits(model, [source], targets[:1]) for source in sources[:2])):
-        raise Wrong(f"the sources {sources[0]} and {sources[1]} give the same logits. The model lacks positions")
-
     model = written(yours, "Transformer")(V)
     first, weights = _loss(yours, model, sources, targets).item(), [p.data.copy() for p in model.parameters()]
     written(yours, "train")(model, *_copies(sources, targets), 300)
@@ -420,7 +436,8 @@ STAGES = [
     ),
     Stage(
         name="one_batch",
-        task="Write `train` and `translate`. In 300 epochs the model learns 6 pairs by heart, and writes them back.",
+        task="No formula of the model is missing. Write `train` and `translate`: in 300 epochs the model learns 6 "
+        "pairs by heart, and writes them back.",
         hints=(
             "A step is zero_grad, loss, backward, step. The search appends each sentence's likeliest next token.",
             "Count the steps first. Set optimizer.lr at each: let it rise to about 0.004 in a fifth of them, and "
@@ -437,8 +454,7 @@ STAGES = [
         hints=(
             "A model that can learn one batch is sound. What is left is the recipe, and the way you make batches.",
             "Try batches of 32, a peak rate of 0.004 at d = 64, and no dropout. Larger batches give too few steps.",
-            "Shuffle the pairs' numbers anew in each epoch, and take the same numbers from both lists. "
-            "Check that the table is multiplied by sqrt(d), or the positions drown it.",
+            "Shuffle the pairs' numbers anew in each epoch, and take the same numbers from both lists.",
         ),
         check=held_out,
         time_limits=120,
