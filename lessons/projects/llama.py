@@ -14,7 +14,7 @@ import numpy as np
 from autograd import Tensor, no_grad
 from lessons.exercises.kit import Wrong
 from lessons.projects import Stage, Waiting, written
-from lessons.projects.ladder import GROUPED_QUERIES, Config, Weights, logits_at, tiny_model
+from lessons.projects.ladder import GROUPED_QUERIES, ROTARY, SWIGLU, Config, Weights, logits_at, tiny_model
 
 STUB = '''\
 # From 2017 to today. Check it with `python -m lessons check llama`.
@@ -52,6 +52,7 @@ SIMPLER = [
     (1, ("down_proj",), "only when attention's scores count. Look at the queries, the keys and the scale"),
     (1, (), "only when both sub-layers are at work. Look at what the first hands to the second"),
 ]
+SWITCHES = {ROTARY: ("q_proj",), SWIGLU: ("down_proj",)}  # with these matrices at zero, that step changes nothing
 
 
 def architecture(step: int, yours: ModuleType) -> None:
@@ -70,6 +71,9 @@ def architecture(step: int, yours: ModuleType) -> None:
     for earlier in range(current - 1, step - 1, -1):  # STEP may have been raised before the change was made
         with suppress(Exception):
             return _compare(earlier, yours)
+    with suppress(Exception):  # the fault may lie wholly within the newest change
+        if current in SWITCHES and not _disagreement(current, yours, *_simpler(current, 2, SWITCHES[current])):
+            return None
     raise Waiting(f"your file is now at step {current}, so the steps before count once that passes" * (step == 1))
 
 
@@ -156,12 +160,15 @@ def _compare(step: int, yours: ModuleType) -> None:
 def _where(step: int, yours: ModuleType) -> str:
     """Try the simplest models first. The first to go wrong holds a fault."""
     for layers, zeroed, advice in SIMPLER:
-        config, weights = tiny_model(step, layers)
-        weights |= {name: 0 * w for name, w in weights.items() if name.split(".")[-2] in zeroed}
         with suppress(Exception):  # a sound design may need at least one layer
-            if _disagreement(step, yours, config, weights):
+            if _disagreement(step, yours, *_simpler(step, layers, zeroed)):
                 return f"Your model was tried again with parts switched off. It is wrong {advice}."
     return "It is right with one layer. Does each layer have its own weights, and read the output of the one before?"
+
+
+def _simpler(step: int, layers: int, zeroed: tuple[str, ...]) -> tuple[Config, Weights]:
+    config, weights = tiny_model(step, layers)
+    return config, {name: 0 * w if name.split(".")[-2] in zeroed else w for name, w in weights.items()}
 
 
 def _disagreement(step: int, yours: ModuleType, config: Config, weights: Weights) -> str | None:

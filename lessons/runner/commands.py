@@ -14,6 +14,7 @@ from lessons.runner.parent import TIME_LIMIT, check_file
 from lessons.runner.progress import Progress
 from lessons.runner.report import report
 from lessons.runner.result import Result
+from lessons.runner.steps import LLAMA, keep, steps_kept
 from lessons.runner.stubs import stub_source
 from lessons.runner.workspace import file_of, fingerprint, make_workspace, read, workspace
 from minitransformer.errors import UserError, one_line
@@ -91,6 +92,8 @@ def check(
                 print("The last stage trains your model, which takes from half a minute to several.", flush=True)
         if file.is_file() and not folder:
             _remember(number, results, checked)
+            if number == LLAMA and fingerprint(file) == checked:
+                keep(file, results)
         if not as_json:
             print(one_line(_closing(number, results, file)), end="\n\n" if speak and lesson is None else "\n")
         rows += [{"lesson": number, "kind": kinds[result.name], **asdict(result)} for result in results]
@@ -132,13 +135,13 @@ def plainly() -> Iterator[None]:
 
 
 def _standing(lesson: int) -> tuple[int, str]:
-    """A pass counts only while the code is what it was."""
-    names, file = {exercise.name for exercise in work_of(lesson)}, file_of(lesson)
+    """A pass counts only while the code is what it was, or a copy of it is kept."""
+    names, file = [exercise.name for exercise in work_of(lesson)], file_of(lesson)
     if not file.is_file():
         noun = "stage" if lesson in PROJECTS else "exercise"
         return 0, f"{len(names)} {noun}{'s' * (len(names) > 1)}" if names else ""
-    now = fingerprint(file)
-    current = [then == now for name, then in Progress.of(lesson).passed.items() if name in names]
+    now, kept = fingerprint(file), names[: steps_kept(file)] if lesson == LLAMA else []
+    current = [then == now or name in kept for name, then in Progress.of(lesson).passed.items() if name in names]
     changed = "" if all(current) else f"; changed since {current.count(False)} passed, so check again"
     return sum(current), f"{sum(current)} of {len(names)} passed{changed}"
 

@@ -4,19 +4,24 @@ import csv
 import json
 import os
 import re
-from collections.abc import Sequence
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+from lessons.projects import PROJECTS
 from lessons.runner.course import chosen, lessons_with_work
 from lessons.runner.parent import check_file
 from lessons.runner.report import report
 from lessons.runner.result import Result
+from lessons.runner.stubs import stub_source
 from lessons.runner.workspace import file_of
 from minitransformer.console.streams import say
 from minitransformer.errors import UserError, spreadsheet_cell
 from minitransformer.runs.storage import replacing
 
-Marks = list[tuple[int, Result]]  # each exercise's lesson, and its verdict
+Mark = tuple[int, Result]  # an exercise's lesson, and its verdict
 
 
 def grade(folder: Path, lessons: Sequence[int], out: Path, seconds: float) -> None:
@@ -42,7 +47,7 @@ def _for_a_class(folder: Path, work: dict[int, list[str]], out: Path, seconds: f
     with replacing(out, made_from=_readable(folder)) as aside:  # now, in case it cannot be written
         for submission in submissions:
             try:
-                marks = _marks(submission, work, seconds)
+                marks = list(_marks(submission, work, seconds))
             except (UserError, OSError) as error:
                 rows.append([_as_text(submission.name), "", len(names), *[""] * len(names), f"Not marked: {error}"])
                 say(f"{submission.name}: not marked: {error}")
@@ -55,42 +60,62 @@ def _for_a_class(folder: Path, work: dict[int, list[str]], out: Path, seconds: f
 
 
 def _for_gradescope(submission: Path, work: dict[int, list[str]], out: Path, seconds: float) -> None:
+    """The file is written anew after every verdict, so the marks so far stand if the marking is stopped."""
+    unreached = "the marking ran out of time before this was judged"
+    marks = {(lesson, name): Result(name, "waiting", unreached) for lesson in work for name in work[lesson]}
+    sources = _readable(submission)
+
+    def write(said: str = "") -> None:
+        tests = [_gradescope_test(lesson, result) for (lesson, _), result in marks.items()]
+        results = {"score": sum(x["score"] for x in tests), "output": said, "output_format": "text", "tests": tests}
+        with replacing(out, made_from=sources) as aside:
+            aside.write_text(json.dumps(results, indent=2), encoding="utf-8")
+
+    write()
+    capstone_last = sorted(work, key=lambda lesson: PROJECTS.get(lesson) == "capstone")  # it alone takes minutes
     try:
-        marks, said = _marks(submission, work, seconds), ""
+        for lesson, result in _marks(submission, {lesson: work[lesson] for lesson in capstone_last}, seconds):
+            marks[lesson, result.name] = result
+            write()
     except (UserError, OSError) as error:
-        marks, said = [], f"Not marked: {error}"
-        say(said)
-    tests = [
-        {
-            "name": f"{lesson:02} {result.name}",
-            "score": int(result.status == "passed"),
-            "max_score": 1,
-            "status": "passed" if result.status == "passed" else "failed",
-            "output": report(result, Path(file_of(lesson).name)),
-            "output_format": "text",  # and never HTML, since it holds what the student's code printed
-        }
-        for lesson, result in marks
-    ]
-    results = {"score": sum(x.status == "passed" for _, x in marks), "output": said, "output_format": "text"}
-    with replacing(out, made_from=_readable(submission)) as aside:
-        aside.write_text(json.dumps({**results, "tests": tests}, indent=2), encoding="utf-8")
+        marks.clear()
+        say(f"Not marked: {error}")
+        write(f"Not marked: {error}")
 
 
-def _marks(submission: Path, work: dict[int, list[str]], seconds: float) -> Marks:
+def _gradescope_test(lesson: int, result: Result) -> dict[str, Any]:
+    return {
+        "name": f"{lesson:02} {result.name}",
+        "score": int(result.status == "passed"),
+        "max_score": 1,
+        "status": "passed" if result.status == "passed" else "failed",
+        "output": report(result, Path(file_of(lesson).name)),
+        "output_format": "text",  # and never HTML, since it holds what the student's code printed
+    }
+
+
+def _marks(submission: Path, work: dict[int, list[str]], seconds: float) -> Iterator[Mark]:
     if not submission.is_dir():
         raise UserError("it is not a folder; if it is a submission, unpack it into one")
-    files = {lesson: _find(submission, file_of(lesson).name) for lesson in work}
-    return [(lesson, result) for lesson in work for result in check_file(files[lesson], lesson, work[lesson], seconds)]
+    files = {lesson: _find(submission, lesson) for lesson in work}
+    return ((lesson, result) for lesson in work for result in check_file(files[lesson], lesson, work[lesson], seconds))
 
 
-def _find(submission: Path, name: str) -> Path:
-    """Students hand in a file, or their workspace, or the folder above that."""
+def _find(submission: Path, lesson: int) -> Path:
+    """Students hand in a file, or their workspace, or a folder above that, such as their whole clone."""
     list(submission.iterdir())  # a search would pass over a folder that cannot be read, as if it were empty
+    name, stub = file_of(lesson).name, stub_source(lesson).split()
     found = sorted(path.relative_to(submission) for path in submission.rglob(name))
-    found = [path for path in found if not any(map(_is_hidden, path.parts))]
-    if len({(submission / path).read_bytes() for path in found}) > 1:
+    texts = {path: (submission / path).read_text("utf-8", "replace") for path in found if _is_the_students(path)}
+    found = [path for path in texts if texts[path].split()[-len(stub) :] != stub] or [*texts][:1]  # begun, if any is
+    if len({texts[path] for path in found}) > 1:
         raise UserError(f"it has different copies of {name} ({', '.join(map(Path.as_posix, found))}); leave one")
     return submission / (found[0] if found else name)
+
+
+def _is_the_students(path: Path) -> bool:
+    is_ours = any(path.match(f"lessons/{folder}/*") for folder in ("exercises", "projects", "solutions", "variants"))
+    return not (is_ours or "site-packages" in path.parts or any(map(_is_hidden, path.parts)))
 
 
 def _readable(folder: Path) -> list[Path]:
@@ -102,12 +127,14 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-def _notes(marks: Marks) -> str:
-    """What an instructor may want to look into: a file that is missing, cannot run, or never ends."""
-    odd = [x for _, x in marks if x.status in ("error", "timeout") or x.message.startswith("there is no ")]
-    return "; ".join(dict.fromkeys(f"{x.name}: {x.message}" if x.status == "timeout" else x.message for x in odd))[
-        :1000
-    ]
+def _notes(marks: list[Mark]) -> str:
+    """Why each mark was lost. Exercises that share a reason, such as a missing file, share a note."""
+    names = defaultdict(list)
+    for lesson, x in marks:
+        if x.status != "passed":
+            reason = f"{x.message or 'it rests on a stage that has not passed'}. {x.diagnosis or ''}"
+            names[textwrap.shorten(reason.removesuffix(". "), 400)].append(f"{lesson:02} {x.name}")
+    return " | ".join(f"{', '.join(names[reason])}: {reason}" for reason in names)
 
 
 def _as_text(name: str) -> str:

@@ -7,13 +7,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from lessons.projects import PROJECTS
+from lessons.projects import PROJECTS, project
 from lessons.runner.result import LOADED, Result
+from lessons.runner.steps import LLAMA, with_kept_steps
 
 TIME_LIMIT = 10.0  # seconds for one case, which takes milliseconds when all is well
 PATIENCE = 130  # time limits for one verdict, however many cases it takes; more than any stage may have
@@ -23,7 +24,28 @@ def check_file(file: Path, lesson: int, names: Sequence[str], seconds: float = T
     """A verdict for each name, as soon as it is known."""
     if not file.is_file():
         yield from (Result(name, "unwritten", f"there is no {file.name}") for name in names)
-        return
+    elif lesson in PROJECTS:
+        yield from _stages(file, lesson, names, seconds)
+    else:
+        yield from _verdicts(file, lesson, names, seconds)
+
+
+def _stages(file: Path, lesson: int, names: Sequence[str], seconds: float) -> Iterator[Result]:
+    """A stage's advice assumes that the stages before it have passed. So they run too, even if it is named alone."""
+    order = [stage.name for stage in project(lesson).STAGES]
+    order = order[: order.index(names[-1]) + 1]
+    results: Iterable[Result] = _verdicts(file, lesson, order, seconds)
+    if lesson == LLAMA:
+        results = with_kept_steps(list(results), file, lambda kept: _verdicts(kept, lesson, order, seconds))
+    fault = None
+    for result in results:
+        if result.name in names:
+            yield replace(fault, name=result.name) if fault else result
+        elif result.status not in ("passed", "waiting"):
+            fault = replace(result, status="waiting", message=f"{result.name} must pass first: {result.message}")
+
+
+def _verdicts(file: Path, lesson: int, names: Sequence[str], seconds: float) -> Iterator[Result]:
     left = list(names)
     while left:  # if one exercise ends the child, another child takes the rest
         with closing(_in_a_child(file.absolute(), lesson, [*left], seconds)) as results:

@@ -53,11 +53,12 @@ def load(file: Path) -> ModuleType:
 
 
 def fingerprint(file: Path) -> str:
-    """It changes when the file does, or any neighbour that the file names, and so may import."""
+    """It changes when the file does, or any neighbour that it names in a line with `import`."""
     neighbours = {path.stem.encode(): path for path in sorted(file.parent.glob("*.py")) if path.is_file()}
     digest, files = hashlib.sha256(), [file] if file.is_file() else []
     for path in files:  # the list grows as it is walked
         digest.update(content := path.read_bytes())
-        words = set(re.split(rb"[\s.,;()'\"]", content))
+        imports = b" ".join(re.findall(rb"(?m)^[^#\n]*import[^#\n]*", content))
+        words = set(re.split(rb"[\s.,;()'\"]", imports))
         files.extend(other for name, other in neighbours.items() if name in words and other not in files)
     return digest.hexdigest()

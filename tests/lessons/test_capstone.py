@@ -76,6 +76,7 @@ BUGS = {
     ],
     "one_batch": [
         ("lacks positions", " + sinusoids(ids.shape[1], d)", ""),
+        ("does not divide its scores", " / math.sqrt(q.shape[-1])", ""),
         ("changed no weight", "optimizer.step()", "break"),
         ("not yet known by heart", "0.3 / model", "0.0003 / model"),
         ("fault is in the search", "memory, seen)[:, -1:]", "memory, seen)[:, :1]"),
@@ -91,6 +92,14 @@ def test_a_planted_bug_is_stopped_at_its_stage(stages, stage, bug):
     words, *replacements = bug
     last = stages(24, SOLUTION, *replacements)[-1]
     assert (last.name, last.status) == (stage, "failed") and words in last.message, last
+
+
+def test_a_stage_named_alone_waits_for_a_fault_before_it(run, tmp_path):
+    (tmp_path / "capstone.py").write_text(SOLUTION.replace("np.tri(y.shape[1], dtype=bool)", "True"), "utf-8")
+    status, said = run("check", "capstone", "one_batch", "--json", "--folder", tmp_path)
+    (row,) = json.loads(said)["exercises"]
+    assert (status, row["name"], row["status"]) == (1, "one_batch", "waiting")
+    assert "no_future must pass first" in row["message"] and "causal mask" in row["message"]
 
 
 def test_weights_that_are_constant_or_shared_are_pointed_out(stages):

@@ -6,6 +6,9 @@ import os
 
 import pytest
 
+from lessons import stub_source
+from lessons.runner import grading
+from lessons.runner.result import Result
 from tests.support import contents
 
 RIGHT = (
@@ -15,6 +18,12 @@ CLASS = {
     "Änne, B/lesson00.py": RIGHT,
     "nested/work/workspace/lesson00.py": RIGHT,
     "nested/.ipynb_checkpoints/lesson00.py": "",
+    "clone/workspace/lesson00.py": RIGHT,
+    "clone/notebooks/workspace/lesson00.py": f"# Saved from a notebook.\n{stub_source(0)}",
+    "clone/lessons/exercises/lesson00.py": "",
+    "clone/venv/lib/site-packages/other/lesson00.py": "",
+    "clone without work/tests/lessons/variants/lesson00.py": RIGHT,
+    "wrong/lesson00.py": RIGHT.replace(" / sum(weights)", ""),
     "=1+1/lesson00.py": "import os\nos.abort()",
     "00123/lesson00.py": "def weighted_average(weights, values):\n    while True: pass",
     "4711/notes.txt": "",
@@ -45,6 +54,9 @@ def test_each_submission_costs_only_its_own_marks_and_names_stay_text(run, folde
     expected = {
         "Änne, B": ("1", ""),
         "nested": ("1", ""),
+        "clone": ("1", ""),
+        "clone without work": ("0", "there is no lesson00.py"),
+        "wrong": ("0", "00 weighted_average: "),
         "'=1+1": ("0", "Python itself stopped"),
         "'00123": ("0", "no answer after 2 seconds"),
         "4711": ("0", "there is no lesson00.py"),
@@ -69,6 +81,19 @@ def test_gradescopes_results(run, folder, tmp_path):
     assert "there is no capstone.py" in results["tests"][1]["output"]
     run("grade", folder / "twice", "--lessons", 0, "--out", out)
     assert "different copies" in json.loads(out.read_bytes())["output"]
+
+
+def test_gradescopes_results_hold_the_marks_so_far_if_marking_is_stopped(run, folder, tmp_path, monkeypatch):
+    def check_file(file, lesson, names, seconds):
+        yield from (Result(name, "passed") for name in names[: 2 if lesson == 24 else None])
+        if lesson == 24:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(grading, "check_file", check_file)
+    run("grade", folder / "nested", "--lessons", "capstone", "llama", "--out", out := tmp_path / "results.json")
+    results = json.loads(out.read_bytes())
+    assert [x["score"] for x in results["tests"]] == [1, 1, 0, 0, 0, 0, *[1] * 8] and results["score"] == 10
+    assert "ran out of time" in results["tests"][2]["output"]
 
 
 @pytest.mark.parametrize(

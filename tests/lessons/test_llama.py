@@ -1,6 +1,7 @@
 """The steps to a Llama, on tiny random weights; then SmolLM2 against Transformers, if it can be downloaded."""
 
 import io
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -35,6 +36,34 @@ def test_raising_the_step_without_the_change_fails_only_that_step(stages, step):
         26, BY_STEPS, "STEP >=", "WAS >=", "STEP <", "WAS <", "STEP = 8", f"STEP, WAS = {step}, {step - 1}"
     )
     assert [x.status for x in results] == ["passed"] * (step - 1) + ["failed"]
+
+
+@pytest.mark.parametrize(
+    ("step", "old", "new"),
+    [
+        (4, "sign * ", ""),
+        (5, "up * gate", "gate"),
+        (6, "np.repeat(z, heads // z.shape[1], axis=1)", "np.tile(z, (heads // z.shape[1], 1))"),
+    ],
+)
+def test_a_fault_within_the_newest_change_fails_only_that_step(stages, step, old, new):
+    results = stages(26, BY_STEPS, "STEP = 8", f"STEP = {step}", old, new)
+    assert [x.status for x in results] == ["passed"] * (step - 1) + ["failed"]
+
+
+def test_steps_that_have_passed_stay_while_the_next_is_tried(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("LESSONS_WORKSPACE", str(tmp_path))
+    (file := tmp_path / "llama.py").write_text(BY_STEPS.replace("STEP = 8", "STEP = 2"), "utf-8")
+    assert "2 of 8 passed" in run("check", "llama")[1]
+    file.write_text(BY_STEPS.replace("STEP = 8", "STEP = 3") + "def half_written(", "utf-8")
+    assert "2 of 8 passed" in run()[1]
+    rows = json.loads(run("check", "llama", "--json")[1])["exercises"]
+    assert [x["status"] for x in rows[:4]] == ["passed", "passed", "error", "waiting"] and rows[2]["line"]
+
+    run("grade", tmp_path, "--lessons", "llama", "--out", out := tmp_path / "results.json")
+    assert json.loads(out.read_bytes())["score"] == 2
+    (tmp_path / "llama-passed.py").write_text("STEP = 2", "utf-8")  # the copy is checked, and not believed
+    assert "0 of 8 passed" in run("check", "llama")[1]
 
 
 BUGS = [

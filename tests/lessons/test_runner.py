@@ -174,7 +174,7 @@ def test_numbers_are_short_inside_containers_too():
 
 
 def test_a_fingerprint_covers_the_files_that_one_imports(tmp_path):
-    (file := tmp_path / "lesson11.py").write_text("from lesson10 import attention")
+    (file := tmp_path / "lesson11.py").write_text("from lesson10 import attention  # and lesson12 comes next")
     prints = []
     for name in ("lesson10.py", "lesson12.py"):
         prints.append(fingerprint(file))
