@@ -13,9 +13,9 @@
 #
 # ## Predict
 #
-# Your model will choose among 1,000 pieces. Suppose that you fill its table with random numbers of standard deviation
-# 1, and use the same table to make the logits, from vectors of 64 numbers. Before any training, is the loss nearer to
-# **1**, **7** or **25**?
+# Your model will choose among 1,000 pieces. Its embedding table has a row of 64 numbers for each, and, as in lesson 12,
+# the same table turns the decoder's last vectors into logits. Suppose that you fill it with random numbers whose
+# *spread*, or standard deviation, is 1. Before any training, is the loss nearer to **1**, **7** or **25**?
 #
 # ## The text
 #
@@ -60,8 +60,8 @@ for ids in text.train.sources[short[0]], text.train.targets[short[0]]:
 # logits are $[B, T, V]$, where $V$ is the size of the vocabulary. Row $t$ scores every piece as the target's token $t$,
 # having read only the tokens before it. So the model does the padding and the shifting itself.
 #
-# This is Figure 1 as a list, with $S$ for the length of the longest source. Sizes that work well are $d = 64$, 4 heads,
-# $d_{ff} = 256$, and 2 layers on each side.
+# Here is the paper's Figure 1 as a list. $S$ is the length of the longest source, and $d$ is how many numbers stand for
+# a token. Sizes that work well are $d = 64$, $h = 4$ heads, $d_{ff} = 256$, and 2 layers on each side.
 #
 # | Part | What happens | Shape | Lesson |
 # |---|---|---|---|
@@ -69,13 +69,17 @@ for ids in text.train.sources[short[0]], text.train.targets[short[0]]:
 # | Each encoder layer | Self-attention, then feed-forward | $[B, S, d]$ | 11, 13 |
 # | Embed the shifted target | As for the source | $[B, T, d]$ | 11, 12 |
 # | Each decoder layer | Causal self-attention, cross-attention to the encoder, feed-forward | $[B, T, d]$ | 11, 14 |
+# | Every attention | In each head, $\text{softmax}(QK^T / \sqrt{d_k})\,V$, where $d_k = d / h$ | | 10, 11 |
+# | Every feed-forward | A linear layer up to $d_{ff}$ numbers, a ReLU, and another back to $d$ | | 13 |
 # | Around every sub-layer | `x = norm(x + sublayer(x))`, each with a norm of its own | | 13 |
 # | The logits | Multiply by the table, transposed | $[B, T, V]$ | 12 |
 #
-# With a batch in front, lesson 11's cutting into heads is `x.reshape(B, L, h, d // h).swapaxes(1, 2)`, which gives $[B,
-# h, L, d/h]$. To join them again, swap back first, and then reshape.
+# In lesson 11 you cut one sentence into heads. For $B$ sentences of $L$ tokens, where $L$ is $S$ or $T$, the cut is
+# `x.reshape(B, L, h, d // h).swapaxes(1, 2)`, which gives $[B, h, L, d_k]$. Reshaping straight to that shape raises no
+# error, but mixes the numbers of different tokens. To join the heads again, swap back first, and then reshape.
 #
-# Four things are new when nobody hands you the arguments: keeping the weights, starting them, padding, and the loop.
+# In the exercises, the weights and the inputs were handed to you. Now four jobs are yours: keeping the weights, giving
+# them their first values, padding the sentences, and the training loop. The next sections take them in turn.
 #
 # ## Keeping the weights
 #
@@ -107,16 +111,18 @@ for name, p in Pair().named_parameters():
 assert len(Pair().parameters()) == 2
 
 # %% [markdown]
-# Two habits there save much time. The weights are float32, which is about twice as quick as NumPy's usual float64. (A
-# plain array, such as the sinusoids or a mask, may be either: it takes the type of the Tensor that it meets.) And `x`
-# is reshaped into one tall matrix. `x @ self.W` alone gives the same numbers, but makes a small product and a whole
-# gradient of `W` for each sentence. That matters most for the largest product, the one that makes the logits.
+# That `Linear` has two habits that save much time:
+#
+# - Its weights are float32, which is about twice as quick as NumPy's usual float64. A plain array, such as the
+#   sinusoids, may be either, because it takes the type of the Tensor that it meets.
+# - It reshapes `x` into one tall matrix. `x @ self.W` alone gives the same numbers, but makes a separate product, and a
+#   separate gradient of `W`, for each sentence. Do the same for the largest product, the one that makes the logits.
 #
 # ## Starting the weights
 #
-# A model that knows nothing should spread its bets evenly, and so have the loss $\ln 1000 = 6.9$. Here is the model of
-# your prediction. The decoder's last norm leaves vectors whose numbers have a spread of about 1, so random ones can
-# stand in for them.
+# A model that knows nothing should give every piece the same probability, and so have the loss $\ln 1000 = 6.9$. We can
+# test your prediction without a whole model. The decoder's last norm leaves vectors whose numbers have a spread of
+# about 1, so random vectors can stand in for them. We try a table with a spread of 1, and one with $1/8$.
 
 # %%
 states, answers = rng.standard_normal((500, 64)), rng.integers(0, 1000, 500)
@@ -136,9 +142,9 @@ assert 23 < first_loss[1] < 29 and 6.9 < first_loss[1 / 8] < 7.7
 #
 # ## Padding
 #
-# The library lays its sentences end to end. You will do as most programs do, and fill each up to the length of the
-# longest. Keep a second array, which says where the real tokens are. Make it from the lengths: `ids != END` would also
-# hide each sentence's true end, and the model would never learn to stop.
+# The sentences of a batch differ in length, but an array's rows cannot. So fill each sentence up to the length of the
+# longest, which is called *padding*. Keep a second array, which says where the real tokens are. Make it from the
+# lengths: `ids != END` would also hide each sentence's true end, and the model would never learn to stop.
 
 # %%
 sentences = [[7, 8, 9, 5, END], [4, END], [6, 3, END]]
@@ -154,8 +160,8 @@ print(ids, real.astype(int), sep="\n\n")
 #    \text{keys}]$, so the mask `real[:, None, None, :]` hides the padded keys from every head and every query.
 # 2. **The decoder's self-attention.** The causal mask does this for free, since padding comes after every real token.
 # 3. **The loss.** Take the mean over the real tokens only. A Tensor can be indexed by an array of True and False, so
-#    `logits[real]` is $[N, V]$, with a row for each real token. `ids[real]` is their answers, and the rest is lesson
-#    06's cross-entropy. You may smooth it or not, but write it yourself.
+#    `logits[real]` is $[N, V]$, with a row for each of the targets' $N$ real tokens. `ids[real]` is their answers, and
+#    the rest is lesson 06's cross-entropy. Write it yourself, with or without label smoothing.
 #
 # Hide keys, and never queries. A query with every key hidden would divide 0 by 0, and one `nan` spreads to all the
 # weights. Let the padded rows compute their nonsense; nothing reads them.
@@ -203,24 +209,46 @@ print(f"loss {losses[0]:.2f} at first, and {losses[-1]:.2f} after {steps} steps"
 assert math.isclose(losses[0], math.log(1000), rel_tol=1e-4) and losses[-1] < 4
 
 # %% [markdown]
-# A Transformer needs a far lower peak: about 0.004 at $d = 64$, and half of that at $d = 128$. Padding is wasted work,
-# so training is quicker if each batch has sentences of similar length, and the batches come in a random order.
+# A Transformer needs a far lower peak rate: about 0.004 at $d = 64$, and half of that at $d = 128$. Padding is wasted
+# work, so training is quicker if each batch has sentences of similar length, and the batches come in a random order.
 #
-# The search is lesson 16's, on a whole batch. To choose token $t$, give the model the $t$ tokens that it has written
-# and any one more, which the shift drops unread, and take row $t$ of the logits. Do that inside `no_grad`. Go on until
-# every sentence has written `END`, or has twice its source's length and 10 more, and cut each after its own first
-# `END`.
+# ## The search
+#
+# `translate` is lesson 16's greedy search, on a whole batch. Suppose that the model has written `[a, b]` for one
+# source. This chooses its next token:
+#
+# ```python
+# logits = model([source], [[a, b, END]])  # [1, 3, V]
+# best = logits.data[0, -1].argmax()
+# ```
+#
+# The last row has read only `a` and `b`. The `END` just holds the place of the token to be chosen, and the shift to the
+# right drops it. At the start nothing is written, so the target is `[END]`.
+#
+# Do this inside `with no_grad():`, for all the sources at once. Stop when every sentence has written `END`, or after
+# twice the longest source's length and 10 more steps. Then cut each sentence after its own first `END`.
 #
 # ## Exercises
 #
 # `python -m lessons start capstone` writes `workspace/capstone.py`. The check goes through six stages, and stops at the
-# first that fails. The first four need only `Transformer` and `loss`, and take a few seconds. They are the tests that
-# experienced people run on any new model, so they are worth remembering.
+# first that fails. The first four need only `Transformer` and `loss`, and take a few seconds. They are worth running on
+# any new model that you build.
+#
+# A model can learn a few sentences with a formula missing, and only do worse on real text. So before the fifth stage
+# trains your model, it follows one pair through the engine's graph, and looks for each of these:
+#
+# | Formula | How its absence shows |
+# |---|---|
+# | The division by $\sqrt{d_k}$ | The softmax is given $QK^T$ as it is, or divided by some other number. |
+# | The ReLU | What a feed-forward network's second matrix reads is linear in what its first wrote. |
+# | The positions | Two tokens change places, and attention gathers the same as before. |
+# | The table's $\sqrt d$ | The positions start over three times as large as the embeddings. |
+# | A residual connection | No way leads from the embeddings to the end of the stack without entering a sub-layer. |
+# | A norm | A sub-layer reads a residual sum whose vectors differ in length. |
+#
+# The design is still yours. Norms before the sub-layers, another activation and learned positions all pass.
 #
 # The last stage trains your model for 3 epochs. If that is not enough, it trains a new one for 10.
-#
-# The stages allow any design that works, so they cannot prove each formula. A model without its ReLU, or without its
-# division by $\sqrt{d_k}$, may pass, and only learn worse. If yours does poorly, read it again beside the table above.
 
 # %%
 exercises(24)
@@ -228,27 +256,50 @@ exercises(24)
 # %% [markdown]
 # ### Then, real text
 #
-# Put this at the end of your file, and run `python workspace/capstone.py`. The `if` matters: the check imports your
-# file, and should not have to wait for the training.
+# Training on real text takes a quarter of an hour or more, so you will want to keep the result. `state_dict()` gives a
+# Module's weights as a dictionary of arrays, which NumPy can save, and `load_state_dict` copies them into a new model
+# of the same sizes. For a sentence of your own, `text.tokenizer` turns words into ids and back.
+#
+# Put this at the end of your file. The `if` matters: the check imports your file, and should not wait for the training.
 #
 # ```python
 # if __name__ == "__main__":
+#     import sys
+#     from pathlib import Path
+#
 #     from lessons.text import load_text
 #
 #     text = load_text("multi30k-en-de")  # 29,000 captions, downloaded once
 #     model = Transformer(text.vocab_size)
-#     train(model, text.train.sources, text.train.targets, epochs=5)
-#     sources, translations = text.valid.sources, []
-#     for start in range(0, len(sources), 50):
-#         translations += translate(model, sources[start : start + 50])
-#     print(text.tokenizer.decode(translations[0]))
-#     print("BLEU", text.bleu(translations, text.valid.targets))
+#     saved = Path(__file__).with_suffix(".npz")
+#     if sentences := sys.argv[1:]:
+#         model.load_state_dict(np.load(saved))
+#         for ids in translate(model, text.tokenizer.encode_all(sentences)):
+#             print(text.tokenizer.decode(ids))
+#     else:
+#         train(model, text.train.sources, text.train.targets, epochs=5)
+#         np.savez(saved, **model.state_dict())
+#         sources, translations = text.valid.sources, []
+#         for start in range(0, len(sources), 50):
+#             translations += translate(model, sources[start : start + 50])
+#         print("BLEU", text.bleu(translations, text.valid.targets))
 # ```
 #
-# Print the loss now and then, for it takes a quarter of an hour or more. BLEU is lesson 17's measure of a translation,
-# from 0 to 100. Aim for 25. It helps to have $d = 128$, dropout of 0.1 and label smoothing. Dropout must be off in a
-# plain call of `model(sources, targets)`, so give that a further argument for `train` to use. Choose your settings on
-# `text.valid`, and score `text.test` once, at the end.
+# Run alone, the file trains the model and saves it as `workspace/capstone.npz`, in place of any earlier one. Given
+# sentences, it loads that and translates them:
+#
+# ```text
+# python workspace/capstone.py
+# python workspace/capstone.py "A dog runs on the beach." "Two men are playing chess."
+# ```
+#
+# The model has read only captions of photographs, so it does best on sentences like those. Its vocabulary needs no
+# saving, because `load_text` makes the same one each time, for as long as you keep the same `sentencepiece`.
+#
+# Have `train` print the loss now and then, so that you can see it fall. BLEU is lesson 17's measure of a translation,
+# from 0 to 100. Aim for 25. It helps to have $d = 128$, dropout of 0.1 and label smoothing. The check wants dropout off
+# in `model(sources, targets)`, so give that call a further argument, such as `p=0`, which only `train` sets. Choose
+# your settings on `text.valid`, and score `text.test` once, at the end.
 #
 # When you have finished, or are truly stuck, `python -m lessons solution capstone` prints ours.
 #
@@ -261,7 +312,8 @@ exercises(24)
 #
 # ## The library's code
 #
-# Compare your model with the library's when you have finished. It computes the same things, on packed batches.
+# Compare your model with the library's when you have finished. It computes the same things, but lays a
+# batch's sentences end to end, and so needs no padding.
 
 # %%
 from minitransformer import Transformer
