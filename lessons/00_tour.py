@@ -225,6 +225,7 @@ figure(draw_grid(view), "00_grid", "The same weights as a table: a dark diagonal
 # three places: the decoder looks at the source, as here (*cross-attention*); the encoder lets the source's words look
 # at one another; and the decoder looks back at what it has written (these two are *self-attention*). Earlier models
 # used attention as an aid. The paper's title claims that words need no other way to reach each other.
+#
 # To explore every layer and head, give these two commands in a terminal. The first trains a model like this one, in a
 # folder of your own. The second writes a page for you to open.
 #
@@ -287,6 +288,7 @@ print(stranger, "->", translator.translate([stranger])[0])
 # | How can we get all of them for the price of a few? | lesson 02 |
 # | What changes when numbers become arrays? | lesson 03, lesson 04 |
 # | How do we know that they are right? | lesson 05 |
+#
 # **Beyond the paper**, four lessons are about working on your own.
 #
 # | The question | Where |

@@ -10,6 +10,7 @@
 # product, and `@op`).
 #
 # ## Predict
+#
 # An op called `rotate` moves every element of a list one place to the right, and brings the last one round to the
 # front: `[a, b, c, d]` becomes `[d, a, b, c]`. Its backward should move each gradient one place to the *left*, back to
 # where its number came from. We shall plant a bug, and move them to the right.

@@ -19,6 +19,7 @@
 # on our list: none to speak of, about 1 in 100, or nearer 1 in 10?
 #
 # ## First attempt: words
+#
 # Before we can list the words, we must say what a word is. Cutting at the spaces is not enough: a full stop would stick
 # to the word before it, and *Hund* and *Hund.* would be counted as different. So let us be generous, and treat each
 # mark of punctuation as a word of its own. The pattern below finds either a run of letters, `\w+`, or one character

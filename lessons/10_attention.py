@@ -253,6 +253,7 @@ assert 0.82 < largest_weight(by_size[64]) < 0.93
 
 # %% [markdown]
 # The answer is close to **0.9**. A model that knows nothing is already nearly certain where to look.
+#
 # The middle column shows why. It holds the standard deviation, or *spread*, which is the root of the **variance**: the
 # mean squared distance from the mean. Toss a coin for $+1$ or $-1$, and the variance is 1. Add two tosses, and the four
 # equally likely sums are $-2$, 0, 0 and 2, whose variance is $(4 + 0 + 0 + 4) / 4 = 2$.
@@ -337,6 +338,7 @@ assert max(plain for plain, _ in results.values()) < 0.7 and results[10][1] > 0.
 #
 # A value is corrected by each query that read it, in proportion to how much was read. And $dP_{ij}$ says how the loss
 # would change if query $i$ took more of value $j$.
+#
 # **The softmax, $P = \text{softmax}(S)$.** This is the hard step, so we take it slowly. Rows do not affect each other,
 # so one row will do, with the scores $s_1, s_2, \dots$ and the weights $p_1, p_2, \dots$. Write the softmax one
 # operation at a time:
@@ -510,6 +512,7 @@ exercises(10)
 #    its scores. Then explain the result without the formula. Do the values get a gradient?
 #
 # ## The library's code
+#
 # Without a mask, three pieces of this function make equation 1: the line that computes `scores`, then
 # `softmax(scores)`, then the `@ v` at the very end. The `else` branch is for masks, which are the next lesson's
 # subject. `bias` and `drop` are for later models, and the paper's translators use neither. There is no backward here:

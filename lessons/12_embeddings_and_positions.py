@@ -13,6 +13,7 @@
 # (lesson 06) and attention (lesson 10).
 #
 # ## Predict
+#
 # 1. We pass *dog bites man* and *man bites dog* through a layer of the encoder's self-attention, which has no mask, and
 #    compare what comes out for "dog". Will the two vectors be **quite different**, **slightly different** or
 #    **identical**?
@@ -268,6 +269,7 @@ def train(positions, seed, **options):
 # %% [markdown]
 # We train it with no positions, with a learnt table of them, and with sinusoids; the sinusoids three times, from
 # different first weights, so as not to be fooled by luck.
+#
 # We also enter one model that is not trained at all, to learn whether the task *can* be done at every length. We choose
 # its three matrices ourselves, so that words and clocks keep out of each other's way. Of the 32 columns, the first 16
 # hold the fast hands. The last 16 hold hands so slow that they add nearly the same at every position.
@@ -432,8 +434,8 @@ exercises(12)
 #
 # `embedding` gives the decoder's `<start>` a vector of zeros, so that it needs no row in the table. The last line of
 # `embed` is our sum, followed by dropout, which is in the next lesson. It belongs to `Kernels`, the set of formulas
-# that a model computes with: `PLAIN` holds the ones that you are reading, and `FAST_CPU` the quicker versions of lesson
-# 18. Rotary positions, ready to train with, are in `minitransformer/variations/rotary.py`.
+# that a model computes with: `PLAIN` holds the ones that you are reading, and `FAST_CPU` the quicker versions of
+# lesson 18. Rotary positions, ready to train with, are in `minitransformer/variations/rotary.py`.
 
 # %%
 from minitransformer import Kernels
@@ -443,6 +445,7 @@ source(embedding, sinusoids, Kernels.embed, Kernels.logits)
 
 # %% [markdown]
 # To remember:
+#
 # - Without a mask, attention is blind to order. So order is written into the vectors, by adding to them or turning
 #   them.
 # - The sinusoids are a clock with many hands. A shift is a rotation, which a head's matrices can learn.

@@ -67,6 +67,7 @@ print(f"loss of a model that knows only how common each word is: {blind_loss:.2f
 # weights; `Trainer.step` does those three things. One pass through all the text is an **epoch**, and `Batches` shuffles
 # the text anew for each. Our model is narrow, but it is four layers deep on each side, and depth will matter. It runs
 # on `FAST_CPU`, which computes the same formulas more quickly; lesson 18 shows how.
+#
 # Besides the loss we keep two measurements. One is how far a typical weight moves in a step: the *median*, which half
 # of the weights exceed.
 #

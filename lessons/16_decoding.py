@@ -339,6 +339,7 @@ source(greedy_search, length_penalty, Shortlist, beam_search, CachedDecoder)
 # - Greedy search cannot take back a word. A beam keeps a few beginnings, and compares their totals.
 # - Probability favours short sentences, and the length penalty leans the other way.
 # - The causal mask means that the past never changes, so its keys and values can be kept.
+#
 # You now know enough to build a translator with none of our model's code, and this is the time to try. In lesson 24,
 # the **capstone**, you write a whole encoder-decoder, starting from a nearly empty file. It needs nothing that comes
 # after this lesson:

@@ -406,5 +406,6 @@ source(add_norm, projected_loss)
 # - Profile before you change anything. Count bytes as well as FLOPs, because small ops wait for memory.
 # - Fusing saves trips to memory. Keep the plain version, to test the fused one against.
 # - Store large arrays in bfloat16 if you can, but keep weights and sums in float32.
+#
 # One question about the paper's main result is left, for lesson 19. What would it take to run the paper's own
 # experiment?

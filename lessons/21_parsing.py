@@ -177,6 +177,7 @@ assert not any(fault(true.words, linearise(tree)) for tree, true in zip(trees, t
 # The weights are the same, and now every answer is a tree. Whether it is the right tree is another matter.
 #
 # ## Marking a tree
+#
 # A bracket counts as right if the true tree has one with the same label, start and end. Tags are not counted.
 #
 # Suppose that a parser gives the telescope sentence the hat's tree. It has proposed 7 brackets, and the true tree

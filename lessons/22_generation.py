@@ -95,6 +95,7 @@ assert len(set(greedy)) <= len(greedy) / 2
 # So we **sample**: draw each token at random, with the probability that the model gives it. That has a fault of its
 # own. Hundreds of absurd tokens each have a tiny probability, and sooner or later one is drawn. There are three common
 # cures, and they are applied in this order.
+#
 # **Temperature** divides the logits $z$ by a number $\tau$ (tau) before the softmax:
 #
 # $$p_i = \frac{e^{z_i / \tau}}{\sum_j e^{z_j / \tau}}.$$
