@@ -42,8 +42,6 @@
 # matrix product makes them side by side. Below, `B` is the number of sentences in a batch.
 
 # %%
-import time
-
 import matplotlib.pyplot as plt
 import numpy as np
 
@@ -262,8 +260,8 @@ grid.set(xticks=range(8), xticklabels=labels, yticks=range(8), yticklabels=label
 figure(fig, "09_bottleneck", "Accuracy collapses with length unless the decoder attends; its gaze follows the source.")
 
 # %% [markdown]
-# Attention sags a little too: after these few seconds of training, it can still lose its place in the longest
-# sentences. But it no longer has to hold them in its head.
+# Attention sags a little too: after so little training, it can still lose its place in the longest sentences. But it no
+# longer has to hold them in its head.
 #
 # Each row of the grid is one step of the decoder, and adds up to 1. The dark band runs down the diagonal: the decoder
 # moves along the source as it writes, like a finger under a line of text. The band is blurred, and need not be sharp,
@@ -338,7 +336,7 @@ assert links == [n * (n + 1) // 2, 3 * n - 2, n * n]
 # twenty words from its subject.
 #
 # Next, the waiting. We count the longest chain of operations in each layer's graph, each of which needs the result of
-# the one before. No number of processors can shorten that chain. We also time a forward pass.
+# the one before. No number of processors can shorten that chain.
 
 # %%
 from autograd.graph import topological_order
@@ -351,24 +349,19 @@ def longest_chain(y: Tensor) -> int:
     return depth[y.node]
 
 
-chains = {name: [] for name in LAYERS}
-print("layer               n  chain       ms")
+chains = {}
+print("longest chain   n = 16    128   1024")
 for name, layer in LAYERS.items():
-    for n in (16, 128, 1024):
-        x = random_matrix(n, WIDTH)
-        chains[name].append(longest_chain(layer(x)))  # this also warms up the code that we are about to time
-        started = time.perf_counter()
-        layer(x)
-        print(f"{name:15} {n:5} {chains[name][-1]:6} {1000 * (time.perf_counter() - started):8.1f}")
+    chains[name] = [longest_chain(layer(random_matrix(n, WIDTH))) for n in (16, 128, 1024)]
+    print(f"{name:15}", *(f"{length:6}" for length in chains[name]))
 assert chains["recurrence"] == [3 * n + 2 for n in (16, 128, 1024)]
 assert len(set(chains["convolution"])) == len(set(chains["self-attention"])) == 1
 
 # %% [markdown]
-# The recurrent chain grows with the sentence, and the other two do not. The times will differ on your machine, and our
-# engine's cost for each operation makes recurrence look worse than a tuned library would. But watch how they *grow*.
-# Eight times the length means eight times the arithmetic for recurrence and convolution, which multiply each of $n$
-# vectors by $d \times d$ matrices. For self-attention it means 64 times, since it compares $n^2$ pairs of vectors, at
-# $d$ multiplications each.
+# The recurrent chain grows with the sentence, and the other two do not. Last, the amount of arithmetic, which we can
+# read off the code. Recurrence and convolution multiply each of $n$ vectors by $d \times d$ matrices, so eight times
+# the length means eight times the arithmetic. Self-attention compares $n^2$ pairs of vectors, at $d$ multiplications
+# each, so for it eight times the length means 64 times the arithmetic.
 #
 # You have now worked out the paper's Table 1. $O(\ldots)$ means "grows in proportion to".
 #

@@ -17,7 +17,9 @@
 #
 # ## The whole machine
 #
-# Here is the paper's Figure 1, drawn again. Read it from the bottom up. The code is only drawing, and you may skip it.
+# Here is the paper's Figure 1, drawn again. Read it from the bottom up. In its shapes, $S$ is the number of tokens in
+# the source, $T$ the number in the target, and $V$ the size of the vocabulary. The code is only drawing, and you may
+# skip it.
 
 # %%
 from collections import Counter
@@ -64,9 +66,11 @@ ax.axis("off")
 figure(fig, "14_transformer", "The encoder and decoder side by side; the encoder's memory feeds cross-attention.")
 
 # %% [markdown]
-# The **encoder**, on the left, turns the $S$ tokens of the source into $S$ vectors. Each of its layers lets the words
-# consult one another, then lets each think. The arrows round the sides are the residual connections. What leaves the
-# last layer is the *memory*: still one vector for each source token, but now one that knows its context.
+# The **encoder**, on the left, turns the $S$ tokens of the source into $S$ vectors. Each of its layers has two
+# *sub-layers*. Self-attention lets the words consult one another, and then the feed-forward network works on each word
+# alone. The arrows round the sides are the residual connections of lesson 13: "add & norm" adds a sub-layer's input to
+# its output, and applies layer norm to the sum. What leaves the last layer is the *memory*: still one vector for each
+# source token, but now one that knows its context.
 #
 # The **decoder** does the same for the $T$ positions of the target, with one more sub-layer. Its three steps are a
 # translator's: *what have I written so far? what does the source say about what comes next? what do I make of that?*
@@ -78,9 +82,18 @@ figure(fig, "14_transformer", "The encoder and decoder side by side; the encoder
 # ## One sentence, step by step
 #
 # Let us walk through the picture with the course's trained toy model, which has $N = 2$ and $d = 64$. (If no earlier
-# lesson has trained it, that happens now, once.) We call the encoder's sub-layers ourselves. An attention sub-layer
-# holds its own four matrices, and takes the arguments `(x, memory, layout)`. It makes queries from `x`, and keys and
-# values from `memory`; the layout says which queries see which keys. "Add & norm" takes `(x, sublayer_output)`.
+# lesson has trained it, that happens now, once.) We call the encoder's sub-layers ourselves, so here is what each one
+# takes.
+#
+# | Call | What it does |
+# |---|---|
+# | `layer.self_attention(x, x, layout)` | Makes queries from the first `x`, and keys and values from the second. |
+# | `layer.feed_forward(x)` | Passes each row of `x` through the feed-forward network. |
+# | `layer.norm_1(x, output)` | "Add & norm": the layer norm of `x + output`. `norm_2` is the next such box. |
+#
+# The `Layout` does the job of lesson 11's mask: it says which queries may see which keys. It takes a list of lengths,
+# with one for each sentence of the batch. Our batch is one sentence, so `Layout([S], [S])` means that each of $S$
+# queries sees all $S$ keys. `Packed.of` makes a batch from lists of token ids.
 
 # %%
 from lessons.toy import toy_run
@@ -104,9 +117,12 @@ print("source ids", english.ids.shape, "-> memory", memory.shape)
 assert np.allclose(memory.data, model.encode(english).data, atol=1e-3)
 
 # %% [markdown]
-# That loop is the entire encoder. The decoder needs two layouts, a causal one for looking at itself and another for
-# looking at the memory. We feed it the true translation, shifted right as in lesson 11, and leave the inside of its
-# layers for you to write.
+# That loop is the entire encoder. The decoder needs two layouts. In `causal`, each of the $T$ target positions sees
+# itself and those before it. In `cross`, each sees all $S$ rows of the memory. Cross-attention is called like
+# self-attention, but its keys and values come from the memory: `layer.cross_attention(y, memory, cross)`.
+#
+# We feed the decoder the true translation, shifted right as in lesson 11: to predict *Der Mann hat*, it reads `<start>`
+# *Der Mann*. Here we call each decoder layer whole, because writing its inside is your first exercise.
 
 # %%
 german = Packed.of([tokenizer.encode("Der Mann hat den Hund gesehen.")])
@@ -126,16 +142,16 @@ assert np.allclose(logits.data, model(english, german).data, atol=1e-3)
 assert (logits.data.argmax(-1) == german.ids).mean() > 0.8
 
 # %% [markdown]
-# Each line is one row of the logits: what that position was allowed to see, and in brackets the token that it finds
-# likeliest, whose probability is at the left. All the rows were computed together, in a single pass. There is nothing
-# else in a Transformer.
+# Each line is one row of the logits. It shows the German that this position was allowed to see, and then, in brackets,
+# the token that the model finds likeliest to come next. That token's probability is at the left. All the rows were
+# computed together, in a single pass. There is nothing else in a Transformer.
 #
 # ## First attempt at counting
 #
 # If that is so, we should be able to count the base model's parameters from the picture. An attention sub-layer has
 # four $[d, d]$ matrices: $W^Q$, $W^K$, $W^V$ and $W^O$. Heads only slice them, so the number of heads does not matter.
-# A feed-forward network has two matrices of $d \cdot d_{ff}$ numbers. And the picture has three pink boxes, each of
-# which needs a $[V, d]$ table.
+# A feed-forward network has two matrices of $d \cdot d_{ff}$ numbers. And the picture has three pink boxes: the
+# source's embedding, the target's embedding, and the product that makes the logits. Each needs a $[V, d]$ table.
 
 # %%
 N, V, d, d_ff = 6, 37_000, 512, 2048
@@ -148,16 +164,17 @@ assert round((matrices + 3 * V * d) / 1e6) == 101 and round((matrices + V * d) /
 
 # %% [markdown]
 # 101 million is hopelessly wrong. What the picture does not show is that the three pink boxes are *the same table*.
-# Lesson 12 tied the exit to the entrance, and as English and German share one vocabulary, the two entrances can be tied
-# as well.
+# Lesson 12 used one table both to embed tokens and to make the logits. English and German share one vocabulary, so the
+# source can use that table as well.
 #
 # That brings us down to 63 million, and now we are two million short. Perhaps it is the small things that we left out?
 # Each matrix in a sub-layer has a bias, with a number for each of its columns. (The paper's formulas show none for
 # attention's four, but the authors' first code has them, and so has ours.) Each "add & norm" has a gain and a bias, of
-# $d$ numbers each. Positions, softmax and dropout have no parameters, and nor has the exit a bias.
+# $d$ numbers each. Positions, softmax and dropout have no parameters, and the logits have no bias.
 #
-# Let us ask the library, which can list its parameters by name. To save memory we build one layer on each side, and
-# multiply.
+# Let us ask the library, which can list its parameters by name. `ModelConfig()` holds the base model's sizes, and
+# `replace` copies it with some of them changed. To save memory we build just one encoder layer and one decoder layer,
+# and multiply by $N$.
 
 
 # %%
@@ -167,7 +184,8 @@ def inventory(config):
     for name, weights in Transformer(replace(config, layers=1, vocab_size=1)).named_parameters():
         if name != "embedding":
             _, _, sublayer, _ = name.split(".")  # such as decoder.0.cross_attention.W_Q
-            counts[sublayer.rstrip("_123").removeprefix("self_").removeprefix("cross_")] += weights.size
+            kind = next(kind for kind in ("attention", "feed_forward", "norm") if kind in sublayer)
+            counts[kind] += weights.size
     return counts
 
 
@@ -189,7 +207,8 @@ assert max(parts, key=parts.get) == "feed_forward" and total - matrices - V * d 
 #
 # Have we missed a part? Table 3 lets us play detective, because it also gives the sizes of models with 2, 4 and 8
 # layers. If we had overlooked something inside a layer, our error would grow with the number of layers. All the sizes
-# are in millions. The last column tries a larger vocabulary, for a reason that you will see.
+# are in millions. "Ours" is our count with 37,000 tokens. The last column tests another suspect, by counting again with
+# a larger vocabulary.
 
 # %%
 in_the_paper = {2: 36, 4: 50, 6: 65, 8: 80}  # layers: millions of parameters
@@ -210,8 +229,8 @@ assert N * pair.total() + 40_960 * d == 65_110_016 and big_totals == [214, 218]
 # authors' first public code, tensor2tensor, fixes the English-German table at 40,960 rows. With that size the base
 # model has 65,110,016 parameters, and all four lines round to the paper's figures.
 #
-# This is good evidence, though not proof: the paper's big model fits neither size. Expect 63 million when you build the
-# base model with 37,000 tokens, and do not go looking for a bug.
+# This is good evidence, though not proof: the paper gives its big model 213 million, and neither vocabulary gives us
+# that. Expect 63 million when you build the base model with 37,000 tokens, and do not go looking for a bug.
 #
 # ## Many sentences at once
 #
@@ -255,9 +274,11 @@ assert np.abs(run_together - alone).max() > 0.1 and np.allclose(packed, alone, a
 # respect the boundaries. Positions start again from 0 in each sentence. The shift to the right puts `<start>` before
 # each sentence. And a query sees only the keys of its own sentence, which is what a `Layout` is for.
 #
-# We can make a layout show itself. For the values we take `np.eye`, the *identity matrix*, which has ones down its
-# diagonal and zeros elsewhere. Key $j$ then hands over a 1 in column $j$ and nothing else, so attention's output is
-# simply its weights. If all the scores are equal, those are above zero just where a query may see a key.
+# We can draw a layout by running attention with it, and looking at the weights. The function returns only the weighted
+# sums of the values, so we need a trick. For the values we take `np.eye`, the *identity matrix*, which has ones down
+# its diagonal and zeros elsewhere. Key $j$ then hands over a 1 in column $j$ and nothing else, so attention's output is
+# simply its weights. With queries and keys of zeros, all the scores are equal, so a weight is above zero just where a
+# query may see a key.
 
 # %%
 from autograd import Tensor
@@ -287,9 +308,9 @@ figure(fig, "14_packed", "Who may see whom in a packed batch of three sentences:
 #
 # ## Exercises
 #
-# 1. **`decoder_layer`** is the grey box on the right of the first picture. You are given a layer with its three
-#    sub-layers and three norms, to be called as in our encoder loop. Think about what each attention takes as its
-#    memory, and what each norm adds to.
+# 1. **`decoder_layer`** is one decoder layer, the large grey box on the right of the first picture. You are given a
+#    layer with its three sub-layers and three norms, to be called as in our encoder loop. Think about where each
+#    attention gets its keys and values, and what each norm adds to.
 # 2. **`count_parameters`** gives the exact size of any model, biases and gains included, by arithmetic alone. For the
 #    base model you should get 63,082,496.
 # 3. **`packed_mask`** makes the three pictures above as arrays, which the library never does.

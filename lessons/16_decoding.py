@@ -20,7 +20,8 @@
 #
 # Here is an invented model, translating "The puppy is fast asleep". Its next word depends only on the last one, so it
 # fits in a table. German has several words for a puppy, and the article must match: *der Welpe*, *der Hund* and *der
-# Kleine*, but *das Hündchen*. *Schläft* means "is asleep", and *tief und fest* is the "fast".
+# Kleine*, but *das Hündchen*. *Schläft* means "is asleep", and *schläft tief und fest* means "is fast asleep". The
+# table's first line says that a sentence begins with *Der* with probability 0.6, and with *Das* with probability 0.4.
 
 # %%
 import matplotlib.pyplot as plt
@@ -48,13 +49,21 @@ NEXT = {
 #
 # Programs add logarithms, because a long product of small numbers rounds to zero.
 #
-# The library's searches ask only two things of a model. `step` is given the newest token of each unfinished translation
-# and returns log-probabilities for the next. `keep` is told which of them go on; our table has no memory, so it can
-# ignore that. (In the shapes, `width` is how many translations of one sentence are under way: for now, one.) With those
-# two methods, the real searches will run on it.
+# The library's searches work with any object that has two methods, so we can give them our table in place of a
+# Transformer.
+#
+# | Method | What it does |
+# |---|---|
+# | `step(previous)` | Takes the id of the newest token, and returns the log-probability of every possible next token. |
+# | `keep(sentences, parents)` | Is told which translations go on to the next step. Our table can ignore that. |
+#
+# A search can work on several sentences at once, and on several translations of each. So `previous` has the shape
+# `[sentences, width]`, where `width` counts the translations of one sentence. For now both are 1. A token's id is its
+# place in `WORDS`. The searches begin with the id -1, which in Python is the last place, so that is where `<start>`
+# goes.
 
 # %%
-WORDS = ["<end>", *(word for word in NEXT if word != "<start>"), "<start>"]  # <end> is token 0, and <start> is -1
+WORDS = ["<end>", *(word for word in NEXT if word != "<start>"), "<start>"]  # <end> must be token 0
 
 
 class TableDecoder:
@@ -148,7 +157,8 @@ figure(fig, "16_tree", "The tree of all eight sentences. Greedy search starts wi
 # tokens, adding the two gives the totals of all the candidates, and the best are chosen from those $kV$ numbers.
 #
 # A candidate that ends is set aside as finished, and does not use up a place in the beam. As many as $k$ could end at
-# once, one for each hypothesis, so the search looks at the best $2k$, to be sure of having $k$ that go on.
+# once, one for each hypothesis, so the search looks at the best $2k$, to be sure of having $k$ that go on. (`alpha=0`
+# switches off a correction that the next section explains.)
 
 # %%
 found = spell(beam_search(TableDecoder(), LIMIT, beam=2, alpha=0)[0])
@@ -158,7 +168,8 @@ assert found == ranked[0] == "Das Hündchen schläft <end>"
 # %% [markdown]
 # ## The likeliest sentence is too short
 #
-# The search has succeeded, and the translation is wrong. It says "The puppy is asleep", and has dropped a word.
+# The search has found the likeliest sentence, and yet the translation is wrong. It says "The puppy is asleep", and has
+# dropped a word.
 #
 # We built the table to do that, but the pressure is real, and it answers the second question. Every token multiplies
 # the probability by a number no larger than 1. A real model is a little unsure of every word, so a long and complete
@@ -184,17 +195,20 @@ print("the search now finds:", found)
 assert found == "Das Hündchen schläft tief und fest <end>"
 
 # %% [markdown]
-# The winner finished three steps after the first finisher, so a search must not stop as soon as something ends. When
-# may it stop? A live hypothesis's $\log P$ can only fall, and its penalty can grow only until the limit on length,
-# which in the paper is the source's length plus 50. Its present $\log P$, divided by the penalty at that limit, is
-# therefore the best score that it can hope for. Once no hypothesis can hope to beat the best finished one, we stop, and
-# lose nothing by it.
+# The winner is three tokens longer than the first sentence to finish, so a search must not stop as soon as something
+# ends. When may it stop? Take a hypothesis that is still going. Its $\log P$ can only fall, and its penalty is largest
+# at the limit on length, which in the paper is the source's length plus 50. So its present $\log P$, divided by the
+# penalty at that limit, is the best score that it can hope for. Once no hypothesis can hope to beat the best finished
+# one, we stop, and lose nothing by it.
 #
 # ## On a real model
 #
 # Search matters when a model is unsure, and the lessons' toy model ends up nearly certain of its little grammar. So we
 # take an early checkpoint of it, from when it still had doubts, and translate 40 synthetic sentences that it has not
-# seen. Without smoothing, a translation's loss is $-\log P$, so the model can tell us what it thinks of each result.
+# seen. `CachedDecoder` gives a Transformer the methods `step` and `keep`; the next section explains its name.
+#
+# To compare the searches, we ask the model for the $\log P$ of each result. That is just minus its loss, when there is
+# no label smoothing (lesson 06). The nearer to 0, the likelier the sentence.
 
 # %%
 from autograd import no_grad
@@ -228,16 +242,20 @@ assert mean_log_p["beam 10"] > mean_log_p["greedy"] and mean_length["beam 10"] <
 assert right["beam 10"] < len(pairs)
 
 # %% [markdown]
-# A wider beam finds likelier sentences, and with no penalty they are hardly ever longer on average. But look at the
-# last column, the translations that are exactly right: even the widest beam gets some wrong. A search can only find
-# what the model believes, and cannot teach it German. Since the work also grows with the width, a narrow beam with a
-# length penalty is the usual choice.
+# The widest beam finds likelier sentences than greedy search does. But look at the last column, which counts how many
+# of the 40 are exactly right: even the widest beam gets some wrong. A search can only find what the model believes, and
+# cannot teach it German. Since the work also grows with the width, a narrow beam with a length penalty is the usual
+# choice.
 #
 # ## The cache
 #
 # In training, the decoder handles all positions at once, because the true translation is known. In decoding, each token
 # must wait for the one before. The simple way to get the next is to run the model on everything so far, and use the
 # last row of its output. Here is that decoder, for one hypothesis. It counts the positions that it computes.
+#
+# One detail needs care. The model shifts its target right, as in training: given the target *Der Hund X*, it reads
+# `<start>` *Der Hund*, and its last row predicts what stands at *X*. So to learn what follows *Der Hund*, we add one
+# more token as a placeholder. Any id will do, since it is never read.
 
 # %%
 from autograd import log_softmax
@@ -250,7 +268,8 @@ class UncachedDecoder:
     @no_grad()
     def step(self, previous: np.ndarray) -> np.ndarray:
         self.fed.append(previous.item())
-        target = Packed.of([[*self.fed[1:], 0]])  # the model puts <start> in front, and never reads the last token
+        written = self.fed[1:]  # without <start>, which the model puts in front by itself
+        target = Packed.of([[*written, 0]])  # 0 is the placeholder
         logits = model(self.source, target)  # [tokens so far, vocabulary]
         self.work.append(len(logits))
         return log_softmax(logits).data[None, -1:]
@@ -275,7 +294,8 @@ assert slowly == quickly and sum(uncached.work) == n * (n + 1) // 2
 # What does the new position need from the old ones? Positions meet only in attention, and there a query reads only the
 # others' keys and values. So each layer keeps those, in two arrays of shape `[hypotheses, tokens so far, d_model]`. A
 # step computes one new query, key and value, adds the key and value to the store, and attends over all of it. The
-# source's keys and values are computed just once. This store is the **key-value cache**, and it is no approximation.
+# source's keys and values are computed just once. This store is the **key-value cache**, or KV cache. It saves work,
+# and changes no result.
 
 # %%
 from matplotlib.colors import ListedColormap
@@ -293,10 +313,11 @@ axes[1].legend(handles=[Patch(color="C1", label="computed"), Patch(color="#c9dde
 figure(fig, "16_cache", "Without a cache each step recomputes every earlier position; with one, only the newest.")
 
 # %% [markdown]
-# Now we can see what `keep` is for. Each hypothesis has its own past, and so its own rows of the cache. When both
-# survivors of a step descend from hypothesis 1, both need hypothesis 1's rows, and hypothesis 0's are thrown away. So
-# the search reports each survivor's **parent**, here `[1, 1]`, and the cache becomes `cache[parents]`. Leave that out,
-# and nothing crashes: each hypothesis just carries on with another's memories.
+# Now we can see what `keep` is for. Each hypothesis has its own past, and so its own rows of the cache. Say that a beam
+# holds hypotheses 0 and 1, and that the two best candidates both extend hypothesis 1. Then both need hypothesis 1's
+# rows, and hypothesis 0's are thrown away. So the search tells `keep` which hypothesis each survivor came from, its
+# **parent**. Here `parents` is `[1, 1]`, and the cache becomes `cache[parents]`. Leave that out, and nothing crashes:
+# each hypothesis just carries on with another's memories.
 #
 # ## Exercises
 #

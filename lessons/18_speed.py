@@ -7,7 +7,8 @@
 #
 # **In the paper:** section 5.2 and the last columns of Table 2, which give the cost of training in hours and in
 # floating-point operations. How to make it fast is taken for granted. This lesson leans on lessons 04 (matrix
-# products), 07 (Adam) and 13 (layer norm). The times that it prints are your machine's, and will vary from run to run.
+# products), 07 (Adam) and 13 (layer norm). The times that it prints belong to the machine that ran it, and vary from
+# run to run. The counts of operations and of bytes are the same everywhere.
 #
 # ## Predict
 #
@@ -35,6 +36,7 @@ import timeit
 
 import matplotlib.pyplot as plt
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from autograd import Tensor, context
 from lessons.show import exercises, figure, source
@@ -68,30 +70,34 @@ assert 0.9 < flops / rule < 1.1
 # the rule leaves them out; at the length of a sentence they are small.
 #
 # Now for the natural estimate. Measure how many FLOPs a second this machine does in a matrix product, and divide. To
-# time anything, run it a few times and take the least, because other programs can only ever add to it.
+# time anything, run it a few times and take the least, because other programs can only ever add to it. We also keep
+# NumPy to one core. Otherwise it would spread the matrix products over all the cores, and leave every other op on one.
 
 
 # %%
 def seconds(work) -> float:
-    return min(timeit.repeat(work, number=1, repeat=2))
+    with threadpool_limits(1):
+        return min(timeit.repeat(work, number=1, repeat=5))
 
 
 x, W = rng.standard_normal((512, 128), np.float32), rng.standard_normal((128, 256), np.float32)
 rate = 2 * 512 * 128 * 256 / seconds(lambda: x @ W)
 plain_seconds = seconds(lambda: forward(plain).backward())
 print(f"this machine multiplies at {rate / 1e9:.0f} billion FLOPs a second")
-print(f"so a step should take {1000 * flops / rate:.0f} ms, and it takes {1000 * plain_seconds:.0f} ms")
+print(f"at that rate a step's products take {1000 * flops / rate:.0f} ms")
+print(f"the whole step takes {1000 * plain_seconds:.0f} ms")
 
 # %% [markdown]
-# The estimate is well short. Do not guess why: ask a **profiler**, which notes the time spent inside each function.
-# Python comes with one. We add up its figures by file.
+# If the matrix products were all that mattered, those two times would be equal. How far apart they are depends on the
+# machine: the faster it multiplies, the more the rest of the step stands out. Do not guess where the rest goes: ask a
+# **profiler**, which notes the time spent inside each function. Python comes with one. We add up its figures by file.
 
 # %%
 import cProfile
 from collections import Counter
 from pathlib import Path
 
-with cProfile.Profile(builtins=False) as profile:
+with threadpool_limits(1), cProfile.Profile(builtins=False) as profile:
     forward(plain).backward()
 
 by_file = Counter()
@@ -101,9 +107,10 @@ for file, time in by_file.most_common(8):
     print(f"{time / by_file.total():4.0%}  {file}")
 
 # %% [markdown]
-# The matrix products are in `linalg.py`. Compare their share with your prediction. Some of the rest is the engine's own
-# book-keeping, in `graph.py` and `tensor.py`. But much of it goes on the likes of `indexing.py`, which only moves rows
-# about, and `arithmetic.py`, which works element by element. How can so little arithmetic take so long?
+# The matrix products are in `linalg.py`. Their share answers the prediction for this machine. The other lines are the
+# engine's own book-keeping, in `graph.py` and `tensor.py`, and small ops: `indexing.py` only moves rows about, and
+# `arithmetic.py` works element by element. If time went by FLOPs, all of those together would get less than 5%. What
+# else does an op spend time on?
 #
 # ## Counting the bytes
 #
@@ -147,9 +154,9 @@ fig.legend(loc="outside upper center", ncols=2)
 figure(fig, "18_shares", "Matrix products do nearly all the arithmetic, but the other ops move most of the bytes.")
 
 # %% [markdown]
-# There is the missing time. The small ops do almost none of the arithmetic, and most of the carrying. Our layer norm is
-# one line of mathematics, but the engine runs it as a string of ops, and most of them read a whole array and write a
-# new one. Then the backward pass does it all again.
+# The last bar changes from machine to machine, but the first two do not. The small ops do almost none of the
+# arithmetic, and most of the carrying. Our layer norm is one line of mathematics, but the engine runs it as a string of
+# ops, and most of them read a whole array and write a new one. Then the backward pass does it all again.
 #
 # ## Fusing
 #

@@ -67,8 +67,8 @@ print(f"this machine trains at about {rate / 1e9:.0f} billion FLOPs a second")
 print(f"one step would take {flops / steps / rate:,.0f} seconds, and the whole run {flops / rate / 86400:,.0f} days")
 
 # %% [markdown]
-# On most laptops that is months, if not years. It would fit in memory, thanks to shards, and it would survive restarts,
-# thanks to checkpoints; but this is a job for a GPU.
+# Those figures depend on the machine. For scale, at 100 billion FLOPs a second the run takes 110 days. It would fit in
+# memory, thanks to shards, and it would survive restarts, thanks to checkpoints; but this is a job for a GPU.
 #
 # ## On one GPU
 #

@@ -25,7 +25,8 @@
 # The text is the short sentences of the synthetic English-German grammar, with one token for each word. Before any
 # training we put 200 pairs aside. These are the **validation** pairs: the model is measured on them, but no gradient
 # ever comes from them. Its loss per token on them is the **validation loss**, and its loss on pairs that it does learn
-# from is the **training loss**. Training can only push on the second, though it is the first that we care about.
+# from is the **training loss**. Training works only on the training loss, but the validation loss is the one that we
+# care about.
 
 # %%
 import matplotlib.pyplot as plt
@@ -55,9 +56,9 @@ assert len(many) > 30 * len(few)
 
 # %% [markdown]
 # Every run takes 600 steps of 32 pairs, from the same first weights. After each 20 steps we measure both losses, with
-# dropout switched off, so that runs with and without it can be compared; `Trainer.validate` does that. The training
-# loss is always taken on the 150 pairs, which every run has among its own. We also keep the probabilities that the
-# model gives at each position of the validation pairs.
+# dropout switched off, so that runs with and without it can be compared; `Trainer.validate` does that. Later runs will
+# train on more pairs, but always on these 150 too, so we always measure the training loss on them. We also keep the
+# model's predictions for the validation pairs, to look at its mistakes afterwards.
 
 # %%
 STEPS, BATCH, EVERY = 600, 32, 20
@@ -103,13 +104,13 @@ for i in (best, -1):
     wrong = p.argmax(-1) != validation.target.ids
     wrong_share.append(wrong.mean())
     sureness.append(p.max(-1)[wrong].mean())
-    print(f"step {checked[i]}: {wrong.mean():.0%} of next words wrong, given a mean probability of {sureness[-1]:.2f}")
+    print(f"step {checked[i]}: {wrong.mean():.0%} of its guesses are wrong; it is {sureness[-1]:.0%} sure of those")
 assert wrong_share[1] < wrong_share[0] + 0.01 and sureness[1] > sureness[0] + 0.15
 
 # %% [markdown]
-# No: if anything, it makes fewer mistakes. But it has become far surer of them. Once it has the training pairs right,
-# the only way to a lower loss on them is to be ever more certain. It brings that certainty to new sentences, where the
-# loss, $-\log p$ of the right word, punishes a confident mistake heavily.
+# No, it gets no more of them wrong than before. But it has become far surer of its wrong answers. Once it has the
+# training pairs right, the only way to a lower loss on them is to be ever more certain. It brings that certainty to new
+# sentences, where the loss, $-\log p$ of the right word, punishes a confident mistake heavily.
 #
 # ## Three remedies
 #
@@ -152,15 +153,16 @@ figure(fig, "23_overfitting", description)
 # %% [markdown]
 # So the order here is early stopping, dropout, more data.
 #
-# - Early stopping costs nothing, but it can only rescue the best model that the run passed through. And that is the
-#   best by its loss, which, as we saw, need not be the one that gets most words right.
+# - Early stopping costs nothing, but it can only rescue the best model that the run passed through. "Best" here means
+#   the lowest validation loss. As we saw, that model need not get the most words right.
 # - Dropout makes a better run. The training loss falls more slowly, and the validation loss gets lower than it ever did
 #   without. A wide gap remains, though. Dropout cannot supply what 150 pairs do not contain.
 # - More data closes the gap, in the same number of steps.
 #
 # Now look at the last panel. With plenty of pairs there was no overfitting to cure, and dropout only slowed the
-# learning: after 600 steps that run is behind. So look for the gap before you reach for the remedy. These are single
-# runs of a tiny model, on a grammar that can be learnt perfectly. On real text, expect other numbers.
+# learning: after 600 steps its validation loss is higher than the third run's. So look for the gap before you reach for
+# the remedy. These are single runs of a tiny model, on a grammar that can be learnt perfectly. On real text, expect
+# other numbers.
 #
 # One caution. Once you have used the validation pairs to choose a step or a rate of dropout, their loss flatters your
 # choice a little. A score that you report should come from a third set, the **test** pairs, on which nothing was
@@ -168,7 +170,7 @@ figure(fig, "23_overfitting", description)
 #
 # ## How to read a run
 #
-# Overfitting is a disease of correct code. For the rest, we need a method, and it starts with knowing what a loss
+# Overfitting happens to correct code. To find a real fault we need a method, and it starts with knowing what a loss
 # means. Two landmarks can be worked out before any training. A model that gives each of the $V$ tokens the same
 # probability has a loss of $\log V$ (lesson 06). One that knows how common each word is, and nothing else, does a
 # little better (lesson 15).
@@ -181,8 +183,9 @@ print(f"guessing evenly: {even_loss:.2f}    knowing how common each word is: {bl
 assert blind_loss < even_loss - 1
 
 # %% [markdown]
-# To get below the second, a model must read something. It has two things to read, the English and the German so far,
-# and a falling loss does not say which it is using.
+# To get below the second landmark, a model must use its input. It has two inputs: the English sentence, and the German
+# words so far. German alone tells it a good deal, such as that a noun follows an article. So a falling loss does not
+# prove that the model reads the English.
 #
 # It pays to record a third curve, the **gradient length**. Just before each step, take every number in every
 # parameter's `.grad`, add up their squares, and take the root. Then ask five questions, in this order.
@@ -194,8 +197,8 @@ assert blind_loss < even_loss - 1
 #    started is being harmed by its steps. And be suspicious of one that falls *faster* than it should.
 # 3. **Do the two losses agree?** If only the training loss is low, the model has learnt its pairs by heart.
 # 4. **What does the gradient length do?** A batch's gradient depends on the batch and the weights alone. So its length
-#    should jitter from batch to batch, and be large only while the weights are bad. Note which goes wrong first, it or
-#    the loss.
+#    should jitter from batch to batch, and be large only while the weights are bad. If both curves go wrong, note which
+#    does so first.
 # 5. **What does the model write?** Both losses are measured with teacher forcing (lesson 11): the decoder is handed the
 #    true German. Only a translation shows what it can do alone. Is it German at all? Does it follow the English? Give
 #    it two sentences that differ in one way only, and see whether the translations differ in that way.
@@ -204,10 +207,12 @@ assert blind_loss < even_loss - 1
 # Change one thing at a time.
 #
 # Here is a healthy run, to practise on. It has the settings of our third run above: all the pairs, and no dropout. Its
-# training loss is now that of each step's own batch, as a training log would show it, so the curve is rougher. It
-# translates by greedy search, up to eight words, and none of the sample sentences is among its training pairs. Under
-# the figure are its curves as numbers: for each 100 steps, the mean training loss, the mean gradient length, and the
-# validation loss at their end.
+# training loss is now that of each step's own batch, as a training log would show it, so the curve is rougher. The code
+# below only draws and prints, and you may skip it.
+#
+# Under the figure is a report. Its six columns stand for steps 1 to 100, 101 to 200, and so on. It gives the mean
+# training loss and gradient length over those steps, and the validation loss after the last of them. Then come four
+# sentences that the model never trained on, translated by greedy search with a limit of eight words.
 #
 # This run and the six after it were trained beforehand, and their records stored. `lessons/broken_runs.py` made them,
 # so it holds the answers: leave it closed until you have done the exercise.
@@ -272,22 +277,23 @@ assert max(healthy["training loss"][-1], healthy["validation loss"][-1]) < 0.1
 #
 # ## Six broken runs
 #
-# Each of the runs A to F is the healthy run with one thing changed. Here are seven suspects, in alphabetical order. Six
-# are guilty, of one run each.
+# Each of the runs A to F is the healthy run with one thing changed. Here are seven suspects, in alphabetical order.
+# Each run has a different one, so one suspect is innocent.
 #
 # | Suspect | What was done |
 # |---|---|
 # | `gradients never zeroed` | The loop does not clear `.grad` between steps. |
 # | `no causal mask` | Each position of the decoder may attend to all of its input, later words included. |
 # | `no positions` | Nothing that is added to a word's embedding depends on where the word stands. |
-# | `pairs out of line` | Each English training sentence is given the German of the next pair. Validation is in line. |
+# | `pairs out of line` | In training only, each English sentence is given the German of the next pair. |
 # | `rate too high` | The learning rate is 100 times the healthy one, at every step. |
 # | `rate too low` | The learning rate is a hundredth of the healthy one, at every step. |
 # | `too few pairs` | The model trains on 150 pairs. |
 #
 # Before you look, write down for each suspect what you would expect to see. It is much easier to find a symptom that
-# you have predicted. As you read the figures, mind the scale of each loss axis. You need little German: compare with
-# the healthy run's, and know that *die* is "the", *mein* is "my", and *die kuh hat die uhr* is "the cow has the clock".
+# you have predicted. As you read the figures, mind the scale of each loss axis. You need little German: compare each
+# translation with the healthy run's, and know that *die* is "the", *mein* is "my", and *die kuh hat die uhr* is "the
+# cow has the clock".
 
 # %%
 first = {f"Run {letter}": records[letter] for letter in "ABC"}
@@ -312,7 +318,7 @@ assert all(record["exactly right"] < 0.6 for record in records.values())
 # ## Catching it sooner
 #
 # Reading a failed run is the slow way to find a fault. Most can be caught in seconds, by a check that a correct model
-# must pass. Lesson 24 puts your own Transformer through six:
+# must pass. Lesson 24 puts your own Transformer through checks such as these:
 #
 # - **The first loss** is near $\log V$.
 # - **No view of the future:** change a later target word, and no earlier prediction moves.
@@ -352,8 +358,8 @@ exercises(23)
 # ## The library's code
 #
 # `Trainer.validate` gives the model no `noise`, which is what switches dropout off. `reason_to_stop` is early stopping,
-# for `python -m minitransformer.train --patience`. `Watch` asks our second question after every step, and ends a run
-# whose loss has risen to worse than guessing evenly. Which of the six runs would it let through?
+# for `python -m minitransformer.train --patience`. `Watch` looks at the loss after every step, and ends a run whose
+# loss has risen to worse than guessing evenly. Which of the six runs would it let through?
 
 # %%
 from minitransformer.training.divergence import Watch

@@ -3,7 +3,8 @@
 #
 # Your capstone is the Transformer of 2017. How far is it from the models that people chat with? For one family of them,
 # Llama, we can say exactly: seven changes, most of a few lines. You will make them in your own file, one at a time,
-# with a check after each. Then you load the weights of a real chat model into it, and talk to your own code.
+# with a check after each. An eighth step adds the loop that writes. Then you load the weights of a real chat model into
+# it, and talk to your own code.
 #
 # **In the paper:** nothing of this, but each step changes something in section 3. This lesson leans on the capstone
 # (lesson 24), and on lessons 12, 13 and 16.
@@ -26,18 +27,21 @@
 # | T5 (2019) | Both | Write out spans that were hidden | Turning one text into another |
 #
 # BERT is your encoder with a new loss: hide about 15% of the tokens, and score its guesses at those places alone. It
-# makes a good vector for each word, but it is not trained to write from left to right. A decoder gets a lesson from
-# every token, and can do any task that can be put as "continue this text", translation included. We follow the decoder.
+# makes a good vector for each word, but it is not trained to write from left to right. A decoder is scored at every
+# token, so it has more to learn from in the same text. And it can do any task that can be put as "continue this text",
+# translation included. We follow the decoder.
 #
 # ## Your file
 #
 # `python -m lessons start llama` copies your capstone to `workspace/llama.py`, and adds the stubs of a class
-# `LanguageModel` and a function `generate`. Your capstone itself stays as it is. In the copy, reshape your attention,
-# norm and layer for their new job, and delete what you no longer need. (In a notebook, paste them into the cell.)
+# `LanguageModel` and a function `generate`. Your capstone itself stays as it is. Work in the copy: change your
+# attention, norm and layer as each step says, and delete what you no longer need. (In a notebook, the cell under
+# "Exercises" stands for that file, so paste your capstone's classes into it.)
 #
 # This time you train nothing. `LanguageModel(config, weights)` is handed its sizes and its weights, in two
 # dictionaries, under the names that a Llama's files use. `model(ids)` takes one list of $T$ ids, with no batch and no
-# padding, and returns the logits, $[T, V]$. Row $t$ scores what comes *after* `ids[t]`, so nothing is shifted.
+# padding, and returns the logits, $[T, V]$. Row $t$ scores what comes *after* `ids[t]`, so do not shift the ids right,
+# as your capstone did.
 #
 # The checks use tiny random weights, and need no network. You can make the same ones, to try your code by hand:
 
@@ -61,32 +65,39 @@ for name, w in weights.items():
 # `num_attention_heads`. Read every size from `config`, because the real model's are different.
 #
 # **A matrix is stored as [outputs, inputs],** so a linear layer is `x @ W.T`. No linear layer has a bias. The weights
-# are NumPy arrays of float32: wrap each as `Tensor(w)`, and the engine's ops work as before, recording nothing.
+# are NumPy arrays of float32: wrap each as `Tensor(w)`, and the engine's ops work as before. No gradient is needed.
 #
-# The file has a line `STEP = 1`, which tells the check which model to expect. When a step passes, raise the number,
-# make the next change, and check again. The earlier steps are judged through the current one, so they wait while it
-# fails.
+# The file has a line `STEP = 1`, which tells the check which model to expect. Make the change of step 1, and run
+# `python -m lessons check llama`. When that step passes, set `STEP = 2`, make the next change, and check again. Each
+# change replaces the model before it, so your file never needs to compute two of them.
 #
 # ## Step 1. The decoder alone
 #
-# With no source to read, the encoder goes, and cross-attention with it. A layer is left with two sub-layers.
+# With no source to read, the encoder goes, and cross-attention with it. This step is the longest, because it also
+# connects your code to the weights. `model(ids)` does three things: it embeds the ids, passes the result through
+# `num_hidden_layers` layers, and makes the logits. A layer is left with two sub-layers, attention and the feed-forward
+# network, FFN. There is no dropout.
 #
 # $$x \leftarrow \text{norm}_1(x + \text{attention}(x)), \qquad x \leftarrow \text{norm}_2(x + \text{FFN}(x))$$
 #
-# | Ours | Its name, between `model.layers.0.` and `.weight` |
+# Layer 0's $W^Q$ is `weights["model.layers.0.self_attn.q_proj.weight"]`, and layer 1's has a 1 in place of the 0. The
+# other names in a layer differ only in the middle:
+#
+# | Ours | The middle of its name |
 # |---|---|
-# | $W^Q$, $W^K$, $W^V$, $W^O$ | `self_attn.q_proj`, `self_attn.k_proj` and so on |
+# | $W^Q$, $W^K$, $W^V$, $W^O$ | `self_attn.q_proj`, `self_attn.k_proj`, `self_attn.v_proj`, `self_attn.o_proj` |
 # | The feed-forward network, with a ReLU between its two matrices | `mlp.up_proj`, then `mlp.down_proj` |
-# | The gain of $\text{norm}_1$; its bias ends in `.bias` | `input_layernorm` |
-# | $\text{norm}_2$ | `post_attention_layernorm` |
+# | $\text{norm}_1$, whose gain ends in `.weight` and whose bias ends in `.bias` | `input_layernorm` |
+# | $\text{norm}_2$, likewise | `post_attention_layernorm` |
 #
 # Attention has the causal mask and the division by $\sqrt{d_k}$, as before. The first head is the first $d_k$ columns
-# of the queries, the second head the next $d_k$, and so on. A norm's $\epsilon$ is `rms_norm_eps`.
+# of the queries, the second head the next $d_k$, and so on. Both norms are still layer norms, but their $\epsilon$
+# already has the name that it needs in step 3, `config["rms_norm_eps"]`.
 #
 # The input is simpler than yours. It is the token's row of `model.embed_tokens.weight`, *not* multiplied by $\sqrt d$,
 # plus the position's row of a second table, `model.embed_positions.weight`, which takes the place of the sinusoids. The
-# logits are still `x @ table.T`, with the table of tokens. But for its smoother ReLU and its biases, this is the first
-# GPT.
+# logits are still `x @ table.T`, with the table of tokens. You now have very nearly the first GPT, which also had
+# biases, and used GELU, a ReLU with a rounded corner.
 #
 # ## Step 2. The norm comes first
 #
@@ -95,8 +106,9 @@ for name, w in weights.items():
 #
 # $$x \leftarrow x + \text{attention}(\text{norm}_1(x)), \qquad x \leftarrow x + \text{FFN}(\text{norm}_2(x))$$
 #
-# Now the norms' names make sense. The sum grows from layer to layer, so one more norm comes after the last layer
-# and before the logits. It has `model.norm.weight` and `model.norm.bias`.
+# Now the norms' names make sense: `input_layernorm` acts on the layer's input, and `post_attention_layernorm` on the
+# sum after attention. That sum grows from layer to layer, so one more norm comes after the last layer and before the
+# logits. It has `model.norm.weight` and `model.norm.bias`.
 #
 # ## Step 3. RMSNorm
 #
@@ -117,13 +129,14 @@ print(f"numbers of spread {by_rms.data.std():.2f} differ by {gap:.3f} on average
 assert gap < 0.05
 
 # %% [markdown]
-# ## Step 4. Rotary positions
+# ## Step 4. Rotary positions (RoPE)
 #
 # `embed_positions` goes, and nothing is added to the embeddings. Instead, as in lesson 12, every attention *turns* its
 # queries and keys, by angles that grow with the position. A score then depends only on how far apart two tokens are.
 #
 # Do it after splitting into heads, to each head alike, and leave the values alone. Call the first half of a head's
-# vector $a$, and the second half $b$. Number $i$ of each, counting from 0, make a pair. At position $t$:
+# vector $a$, and the second half $b$. Then $a_0$ and $b_0$ make a pair, as do $a_1$ and $b_1$, and so on. Think of each
+# pair as a point in a plane. At position $t$, counted from 0, pair $i$ is turned by the angle $\theta_i$:
 #
 # $$\theta_i = t \,/\, \text{base}^{2i / d_k}, \qquad
 # (a_i,\ b_i) \to (a_i \cos\theta_i - b_i \sin\theta_i,\ \ a_i \sin\theta_i + b_i \cos\theta_i).$$
@@ -175,7 +188,8 @@ figure(
 #
 # While a model writes, it keeps the keys and values of every token so far, in the cache of lesson 16. In a long
 # conversation they can outgrow the weights. The cure is to keep fewer. SmolLM2 has 9 heads of queries, but only 3 of
-# keys and values: `num_key_value_heads`. Each is shared by a group of neighbouring query heads.
+# keys and values: `num_key_value_heads`. Each is shared by a group of neighbouring query heads. This is *grouped-query
+# attention*, or GQA. If all the query heads share one, it is *multi-query attention*, or MQA.
 
 # %%
 heads, shared, d_k, layers = 9, 3, 64, 30
@@ -194,8 +208,9 @@ for kept in (heads, shared):
 #
 # ## Step 7. The key-value cache
 #
-# It still reads the whole text again for each new token. `model(ids, cache)` should read only the ids that are new.
-# The caller makes `cache`, as an empty dictionary, and passes the same one each time. What you keep in it is up to you.
+# Your model still reads the whole text again for each new token. `model(ids, cache)` should read only the ids that are
+# new. The caller makes `cache`, as an empty dictionary, and passes the same one each time. What you keep in it is up to
+# you.
 #
 # ```python
 # cache = {}
@@ -218,7 +233,8 @@ print(mask.astype(int))
 assert (mask == np.tri(P + T, dtype=bool)[P:]).all()  # the last rows of the whole causal mask
 
 # %% [markdown]
-# `model(ids)` with no cache must still work. Test `if cache is None`: an empty dictionary counts as false too.
+# `model(ids)` with no cache must still work. Ask `if cache is None`, and not `if not cache`. Python counts an empty
+# dictionary as false, so the second would mistake a new cache for none.
 #
 # ## Step 8. Writing
 #
@@ -227,7 +243,8 @@ assert (mask == np.tri(P + T, dtype=bool)[P:]).all()  # the last rows of the who
 # the model that one id, and so on, for at most `limit` ids.
 #
 # Hand each id over with `yield`. It is like `return`, except that the function carries on when the caller's loop asks
-# for the next value. That way a reply appears word by word.
+# for the next value. That way a reply appears word by word. The caller writes `for token in generate(...)`, or
+# `list(generate(...))` to get them all.
 #
 # ## The real weights
 #
@@ -279,8 +296,8 @@ assert sum(counts.values()) == 134_515_008
 exercises(26)
 
 # %% [markdown]
-# When all eight have passed, run these in a terminal, in your clone. The first chat downloads the weights, and it needs
-# about 1 GB of memory.
+# When all eight have passed, run these in a terminal, in your copy of the project. The first chat downloads the
+# weights, and it needs about 1 GB of memory.
 #
 # ```
 # python -m pip install -e ".[pretrained]"
@@ -289,8 +306,9 @@ exercises(26)
 #
 # It hands the weights to your `LanguageModel`, and each prompt to your `generate`. The model is tiny by today's
 # measure: it writes good English, and is often wrong. Greedy search can also make it repeat itself. Try lesson 22's
-# sampling in a copy of `generate`, or take one of your steps out again and see what becomes of the replies. This goes
-# at the end of your file, under `if __name__ == "__main__":`.
+# sampling in a copy of `generate`, or take one of your steps out again and see what becomes of the replies. For such
+# experiments, put these lines at the end of your file, under `if __name__ == "__main__":`, and run
+# `python workspace/llama.py`.
 #
 # ```python
 # from lessons import smollm
@@ -313,7 +331,7 @@ exercises(26)
 # ## The library's code
 #
 # This is how the chat loads the weights and builds the prompt. The library has steps 2 to 5 as options for its own
-# training: see `docs/change-one-thing.md`.
+# training: see `docs/variations.md`.
 
 # %%
 from lessons import smollm
