@@ -121,7 +121,8 @@ assert 2 + 1e-16 == 2
 # ## A better ruler: step both ways
 #
 # Stepping forward overestimated the slope by $6h$. Stepping *back* from 2 underestimates it by the same amount: it
-# gives $12 - 6h + h^2$. Average the two, and those errors cancel. The average is the **central difference**:
+# gives $12 - 6h + h^2$. Average the two, and those errors cancel. The average is the **central difference**; both are
+# kinds of *finite difference*:
 #
 # $$\frac{f(x + h) - f(x - h)}{2h} = 12 + h^2$$
 #

@@ -3,8 +3,9 @@
 #
 # Measuring a gradient takes two runs of the model for every weight. **Can we run the model once, and get the slope of
 # every weight from that one run?** We can, exactly, and for about the price of two more runs, whether there are two
-# weights or 65 million. The method is called backpropagation. It rests on two rules, each of which fits on a line, and
-# on doing things in the right order.
+# weights or 65 million. The method is called backpropagation, or backprop. Its longer name is reverse-mode automatic
+# differentiation, or autodiff. It rests on two rules, each of which fits on a line, and on doing things in the right
+# order.
 #
 # **In the paper:** taken for granted. It describes only the forward computation, because a library derives the rest.
 # This lesson is about what such a library does. It leans on lesson 01: a derivative is an exchange rate between small
@@ -88,7 +89,8 @@ assert (dw, db, dx) == (30, 10, 40) and np.isclose(dw, measured)
 # %% [markdown]
 # The second half is the **backward pass**. It mirrors the first, line for line, and every line has the same form:
 #
-# $$\text{gradient of an input} = \text{gradient of the output} \times \text{local derivative}$$
+# $$\begin{gathered} \text{gradient of an input} = \\
+# \text{gradient of the output} \times \text{local derivative} \end{gathered}$$
 #
 # Notice that it uses values from the forward pass: `e`, `x` and `w`. They must be kept until the backward pass comes
 # for them, which is why training takes so much more memory than translating.

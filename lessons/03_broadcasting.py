@@ -127,7 +127,7 @@ except ValueError as error:
 #
 # We need no new rule to mend this. Write out what broadcasting did with the first element of the bias:
 #
-# $$y_{00} = x_{00} + b_0, \quad y_{10} = x_{10} + b_0, \quad y_{20} = x_{20} + b_0, \quad y_{30} = x_{30} + b_0$$
+# $$y_{00} = x_{00} + b_0, \qquad y_{10} = x_{10} + b_0, \qquad y_{20} = x_{20} + b_0, \qquad y_{30} = x_{30} + b_0$$
 #
 # $b_0$ is *used four times*. That is `h + h` again, in disguise, and rule two says that its gradient is the sum of what
 # its four users send back. They make up one column of `dy`. In general, with $i$ for the row and $j$ for the column:

@@ -76,10 +76,10 @@ assert round(float(limit), 1) == 88.7
 #
 # $$\frac{e^{z_i + c}}{\sum_j e^{z_j + c}} = \frac{e^c \, e^{z_i}}{e^c \sum_j e^{z_j}} = p_i.$$
 #
-# That answers the first prediction: on paper, 102, 101 and 100 stand for exactly the same probabilities as 2, 1 and
-# 0. It also hands us the cure. We may shift the scores as we please, so let us subtract the largest, $m$. Every
-# exponent is then at most 0, and nothing can overflow. One of them is exactly 0, so the total is at least 1, and we
-# never divide by 0. The engine's `softmax` does this.
+# That answers the first prediction: on paper, 102, 101 and 100 stand for the same probabilities as 2, 1 and 0. It also
+# hands us the cure. We may shift the scores as we please, so let us subtract the largest, $m$. Every exponent is then
+# at most 0, and nothing can overflow. One of them is exactly 0, so the total is at least 1, and we never divide by 0.
+# The engine's `softmax` does this.
 #
 # In training, the logits are a matrix of shape `[T, V]`: a row for each of the `T` tokens to be predicted, and a column
 # for each of the `V` candidates. Each row is a separate question, with its own maximum and its own total. (`np.stack`
@@ -132,8 +132,9 @@ assert np.isinf(loss.item()) and np.isnan(confident.grad).all()
 #
 # $$\log p_i = z_i - \log \sum_j e^{z_j} = (z_i - m) - \log \sum_j e^{z_j - m}.$$
 #
-# The only logarithm left is that of a sum between 1 and $V$, which is safe. This is `log_softmax`, and it is why a
-# library's loss function usually asks for logits and not for probabilities.
+# The only logarithm left is that of a sum between 1 and $V$, which is safe. That logarithm of a sum is known as
+# *logsumexp*. The whole formula is `log_softmax`, and it is why a library's loss function usually asks for logits and
+# not for probabilities.
 
 # %%
 confident.grad = None
@@ -187,11 +188,14 @@ figure(fig, "06_gradient", "Three logits, their softmax, the wanted distribution
 # *Wagen* would have done as well, and we are asking the model to rule it out for ever.
 #
 # *Label smoothing* asks for less. Take a small share $\varepsilon$ of the wanted probability away from the target, and
-# spread it evenly over **all** $V$ tokens, the target included. The loss then weighs every token's surprise by how
-# much we wanted that token. In this general form it is called the *cross-entropy*:
+# spread it evenly over **all** $V$ tokens, the target included. The loss then weighs every token's surprise by how much
+# we wanted that token. In this general form it is called the *cross-entropy*, and with all of $q$ on one token, the
+# negative log-likelihood or NLL:
 #
 # $$q_i = \begin{cases} 1 - \varepsilon + \varepsilon / V & \text{if } i = t \\
-# \varepsilon / V & \text{otherwise} \end{cases} \qquad\qquad L = -\sum_i q_i \log p_i.$$
+# \varepsilon / V & \text{otherwise} \end{cases}$$
+#
+# $$L = -\sum_i q_i \log p_i.$$
 #
 # With $\varepsilon = 0$ this is the loss that we had. With $\varepsilon = 0.3$ and our three tokens, $q$ is 0.8, 0.1
 # and 0.1. The surprises are 0.408, 1.408 and 2.408, so

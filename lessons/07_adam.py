@@ -328,11 +328,11 @@ table.legend()
 figure(fig, "07_first_network", "The loss falls to its floor, and the nouns' embeddings gather by gender.")
 
 # %% [markdown]
-# Each line on the right is one noun. The colours are ours, added afterwards; the paths are the network's. The nouns set
-# out from a random huddle in the middle. Those that take the same articles were pushed the same way, until they had
-# gathered at three spots, and what the network learns about one noun now holds for its neighbours. Nobody programmed
-# the idea of gender. It was simply the easiest way to lower the loss, and whatever the Transformer knows about German,
-# it comes by in the same way.
+# Each line in the second panel is one noun. The colours are ours, added afterwards; the paths are the network's. The
+# nouns set out from a random huddle in the middle. Those that take the same articles were pushed the same way, until
+# they had gathered at three spots, and what the network learns about one noun now holds for its neighbours. Nobody
+# programmed the idea of gender. It was simply the easiest way to lower the loss, and whatever the Transformer knows
+# about German, it comes by in the same way.
 #
 # ## Exercises
 #

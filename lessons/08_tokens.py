@@ -1,11 +1,11 @@
 # %% [markdown]
 # # 08. Tokens
 #
-# A network cannot read letters. It has a table with a fixed number of rows, and the only thing that we can hand it is
-# a list of row numbers. So before any learning starts, we must draw up a *vocabulary*, a numbered list of pieces of
-# text, and cut every sentence into those pieces. The pieces of a cut sentence are its *tokens*, and their numbers are
-# *ids*. The list is fixed once and for all, yet people will keep writing things that nobody has written before.
-# **What should the pieces be?**
+# A network cannot read letters. It has a table with a fixed number of rows, and the only thing that we can hand it is a
+# list of row numbers. So before any learning starts, we must draw up a *vocabulary*, a numbered list of pieces of text,
+# and cut every sentence into those pieces, which is called *tokenization*. The pieces of a cut sentence are its
+# *tokens*, and their numbers are *ids*. The list is fixed once and for all, yet people will keep writing things that
+# nobody has written before. **What should the pieces be?**
 #
 # **In the paper:** section 5.1, which says that sentences were encoded with byte-pair encoding, in one vocabulary of
 # about 37,000 tokens shared by both languages. This lesson needs no calculus. It leans only on the idea of an embedding
@@ -173,7 +173,7 @@ assert text.count("[") == 65 - 10 - 8 - 6 - 5 == 36
 # `a bc`, and the later merge finds no `b` to work on. Replaying in order cuts each word just as it would have been cut
 # in the training text, so the model always meets it in the same form.
 #
-# ## The real thing: sentencepiece
+# ## A real tokenizer: sentencepiece
 #
 # Counting afresh after each merge would be slow on millions of sentences, so the library leaves this job to the
 # sentencepiece package. Its `Tokenizer` learns from both languages at once, as the paper's did. A name or a number is

@@ -19,9 +19,9 @@
 #
 # ## Reading one token at a time
 #
-# A weight matrix has a fixed shape, and sentences have any length. A *recurrent* network copes as you would with a
-# note pad. It keeps a vector $h$ of $d$ numbers, the *state*, and rewrites it after each token's embedding $x_t$, using
-# the same weights every time:
+# A weight matrix has a fixed shape, and sentences have any length. A *recurrent* neural network, or RNN, copes as you
+# would with a note pad. It keeps a vector $h$ of $d$ numbers, the *state*, and rewrites it after each token's embedding
+# $x_t$, using the same weights every time:
 #
 # $$h_t = \tanh(x_t W + h_{t-1} U).$$
 #
@@ -80,10 +80,10 @@ class LSTM(Module):
 #
 # ## An encoder and a decoder
 #
-# The translators of 2014 joined two such networks. The *encoder* reads the *source* sentence, leaving a state after
-# each token. The *decoder* writes the *target* sentence. At each step it is given the token that it wrote before, and
-# a vector that sums up the source, called the *context*. From these it updates its own state, and makes logits for the
-# next token.
+# The translators of 2014 joined two such networks, in a design called sequence to sequence, or seq2seq. The *encoder*
+# reads the *source* sentence, leaving a state after each token. The *decoder* writes the *target* sentence. At each
+# step it is given the token that it wrote before, and a vector that sums up the source, called the *context*. From
+# these it updates its own state, and makes logits for the next token.
 #
 # The natural context is the encoder's last state, the only one that has seen the whole sentence. We write that in a
 # roundabout way, as a weighted sum of all the states with the weights $0, \ldots, 0, 1$. You will soon see why.
@@ -202,10 +202,10 @@ assert plain_whole[3] > 0.75 and plain_whole[9] < 0.1
 # softmax. Say that three states are $(1, 0)$, $(0, 1)$ and $(1, 1)$, and that they score 2, 1 and 0. The weights are
 # 0.665, 0.245 and 0.090, and the context is
 #
-# $$0.665 \cdot (1, 0) + 0.245 \cdot (0, 1) + 0.090 \cdot (1, 1) = (0.755, 0.335),$$
+# $$0.665 \cdot (1, 0) + 0.245 \cdot (0, 1) + 0.090 \cdot (1, 1),$$
 #
-# which is mostly the first state. The scores come from a small network that compares the decoder's state $s$, "what I
-# need now", with each encoder state $h_j$, "what is here":
+# which comes to $(0.755, 0.335)$: mostly the first state. The scores come from a small network that compares the
+# decoder's state $s$, "what I need now", with each encoder state $h_j$, "what is here":
 #
 # $$e_j = \tanh(s W + h_j U)\, v \qquad\qquad \alpha = \mathrm{softmax}(e) \qquad\qquad
 # \text{context} = \sum_j \alpha_j h_j.$$

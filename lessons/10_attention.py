@@ -125,7 +125,8 @@ assert weights.data[2] > 0.9
 # An arrow of length $|q|$, at an angle $a$ to the first axis, ends at $(|q| \cos a,\ |q| \sin a)$. Take another, $k$,
 # at an angle $b$. Multiply number by number, add, and use the school formula for the cosine of a difference:
 #
-# $$q \cdot k = |q|\,|k|\,(\cos a \cos b + \sin a \sin b) = |q|\,|k| \cos(a - b).$$
+# $$\begin{aligned} q \cdot k &= |q|\,|k|\,(\cos a \cos b + \sin a \sin b) \\
+# &= |q|\,|k| \cos(a - b). \end{aligned}$$
 #
 # **A dot product is the two lengths, times the cosine of the angle between the arrows.** It is positive if they point
 # roughly the same way, 0 if they are at right angles, and negative if they point apart. The same holds with 64 numbers,
@@ -201,8 +202,8 @@ for ax, (title, (matrix, rows, columns)) in zip(axes.flat, panels.items(), stric
 figure(fig, "10_two_products", "Attention as two matrix products: queries times keys, then weights times values.")
 
 # %% [markdown]
-# In each row of the picture, the first matrix times the second gives the third. Softmax takes us from the end of the
-# top row to the start of the bottom one. Follow "it" through, and you will meet the numbers of our table.
+# The first matrix times the second gives the third, the scores. Softmax turns those into the fourth, the weights, and
+# the weights times the values give the output. Follow "it" through, and you will meet the numbers of our table.
 #
 # Look at the shape of the output: one row for each query, and no trace of how many keys there were. So the same
 # machinery serves a sentence of three words or three hundred. And there is no loop over the words. The first word
@@ -275,7 +276,7 @@ assert 0.82 < largest_weight(by_size[64]) < 0.93
 #
 # $$\text{Attention}(Q, K, V) = \text{softmax}\left(\frac{QK^\top}{\sqrt{d_k}}\right)V.$$
 #
-# That is equation 1, and you now know the reason for every symbol in it.
+# That is equation 1, **scaled dot-product attention**, and you now know the reason for every symbol in it.
 
 # %%
 fig, (left, right) = plt.subplots(1, 2, figsize=(8.5, 3.4))

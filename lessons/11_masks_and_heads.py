@@ -206,7 +206,9 @@ assert verdicts == [False, False, True]
 # written yet. So:
 #
 # $$S_{ij} = \begin{cases} q_i \cdot k_j / \sqrt{d_k} & \text{if } i \text{ may see } j \\ -\infty & \text{if not,}
-# \end{cases} \qquad O = \text{softmax}(S)\,V.$$
+# \end{cases}$$
+#
+# $$O = \text{softmax}(S)\,V.$$
 #
 # The backward pass needs no change. In lesson 10, $dS_{ij}$ had a factor $P_{ij}$ in front, and that is now zero.
 #
@@ -230,8 +232,8 @@ left.legend(loc="lower right")
 figure(fig, "11_leak", "The unmasked model learns to predict next words sooner, but only the masked one translates.")
 
 # %% [markdown]
-# Now it translates, and changing word 3 moves nothing before position 4. Yet judged by the left-hand plot, you would
-# keep the broken model: it learns faster. When a training curve looks too good, make the model write something.
+# Now it translates, and changing word 3 moves nothing before position 4. Yet judged by the first plot, you would keep
+# the broken model: it learns faster. When a training curve looks too good, make the model write something.
 #
 # Masks have a second use. To put sentences of different lengths into one array, we fill up the short ones with
 # *padding*, and no word should attend to that. A padding mask hides whole columns, and is the same for every query.
@@ -259,9 +261,10 @@ assert fetched == [([0.5, 0.5], [1, 1]), ([0.5, 0.5], [0, 0])]
 # The right answers are (1, 1) and (0, 0), and a single average gives the same blur for both. An average forgets which
 # word said what. But if each *column* of the values may have weights of its own, both facts arrive intact.
 #
-# That is **multi-head attention**. Cut the columns of $Q$, $K$ and $V$ into $h$ slices of $d_k = d_\text{model}/h$
-# columns each. Run equation 1 on each slice separately; each such run is a **head**. Lay the results side by side
-# again, and multiply by one more learnt matrix, $W^O$, which lets what any head has found be written into any column:
+# That is **multi-head attention**, or MHA. Cut the columns of $Q$, $K$ and $V$ into $h$ slices of
+# $d_k = d_\text{model}/h$ columns each. Run equation 1 on each slice separately; each such run is a **head**. Lay the
+# results side by side again, and multiply by one more learnt matrix, $W^O$, which lets what any head has found be
+# written into any column:
 #
 # $$\text{head}_i = \text{Attention}(XW_i^Q,\; XW_i^K,\; XW_i^V),$$
 #

@@ -147,11 +147,11 @@ for position in range(8):
     top.add_patch(plt.Circle((position, 0), 0.42, fill=False, color="grey"))
     for i, size in [(0, 0.4), (2, 0.32), (4, 0.24)]:
         across, up = size * PE[position, 2 * i : 2 * i + 2]  # the sine and the cosine
-        label = f"hand {i}: columns {2 * i} and {2 * i + 1}" if position == 0 else None
+        label = f"hand {i}:\ncolumns {2 * i} and {2 * i + 1}" if position == 0 else None
         top.plot([position, position + across], [0, up], color=f"C{i // 2}", linewidth=2 + i / 2, label=label)
 top.set(aspect="equal", xlabel="position", yticks=[], xlim=(-0.5, 7.5))
 top.spines["left"].set_visible(False)
-top.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+fig.legend(ncols=3, loc="outside upper center", columnspacing=1)
 fig.colorbar(bottom.imshow(PE.T, cmap="RdBu", aspect="auto"), label="PE(position, column)")
 bottom.set(xlabel="position", ylabel="column (fast hands at the top)")
 figure(fig, "12_clocks", "Positions as clocks whose hands turn at different speeds, and the whole sinusoid table.")
@@ -163,9 +163,9 @@ figure(fig, "12_clocks", "Positions as clocks whose hands turn at different spee
 # wherever you are: turn each hand back by its own fixed angle. And turning is a matrix product. By the addition
 # formulas for sine and cosine,
 #
-# $$\begin{pmatrix} \sin a & \cos a \end{pmatrix}
-# \begin{pmatrix} \cos b & -\sin b \\ \sin b & \cos b \end{pmatrix}
-# = \begin{pmatrix} \sin(a+b) & \cos(a+b) \end{pmatrix}.$$
+# $$\begin{gathered} \begin{pmatrix} \sin a & \cos a \end{pmatrix}
+# \begin{pmatrix} \cos b & -\sin b \\ \sin b & \cos b \end{pmatrix} \\
+# = \begin{pmatrix} \sin(a+b) & \cos(a+b) \end{pmatrix}. \end{gathered}$$
 #
 # Put $a = \omega_i \, pos$ and $b = \omega_i k$. The matrix moves the hand on by $k$ positions, and $pos$ does not
 # appear in it. One such block for each hand, down the diagonal, makes a $[d, d]$ matrix that shifts every position by
@@ -317,13 +317,13 @@ assert learnt[-1] < 0.35 and learnt[-1] + 0.05 < sines[-1] < 0.75
 # The same as a picture, with a line for each of the three runs with sinusoids.
 
 # %%
-fig, ax = plt.subplots(figsize=(8, 3.8))
+fig, ax = plt.subplots(figsize=(7, 4.2))
 for colour, (name, runs) in enumerate(results.items()):
     ax.plot(lengths, 100 * runs.T, "o-", color=f"C{colour}", markersize=4)[0].set_label(name)
 ax.axhline(100 / V, color="grey", linestyle=":", label="a blind guess")
 ax.set(xlabel="words in the sentence (trained on 16)", ylabel="previous words named correctly (%)", xticks=lengths)
 ax.set_ylim(0, 105)
-fig.legend(loc="outside right center")
+fig.legend(loc="outside upper center", ncols=3)
 figure(fig, "12_longer_sentences", "Past the training length, trained models lose accuracy; one set by hand does not.")
 
 # %% [markdown]
@@ -339,11 +339,12 @@ figure(fig, "12_longer_sentences", "Past the training length, trained models los
 # This is one small task, but take the warning: a formula that is *defined* at every position does not give you a model
 # that *works* at every position. Train on the lengths that you mean to use.
 #
-# ## Turn, and add nothing: rotary positions
+# ## Turn, and add nothing: rotary positions (RoPE)
 #
 # Our hand-made head worked by turning its query. Many later models, Llama among them, build that in. They add nothing
 # to the embeddings. Instead, inside every attention, they treat each query and each key as a clock of $d/2$ hands, and
-# turn hand $i$ by the angle $\omega_i \, pos$. These are **rotary positions**. The values are left alone.
+# turn hand $i$ by the angle $\omega_i \, pos$. These are **rotary positions**, also called rotary position embeddings,
+# or RoPE. The values are left alone.
 #
 # Lesson 10 says why it works. A dot product of two hands depends on their lengths, and on the angle between them.
 # Turning changes no length. If the query is at position 7 and the key at 5, the angle between them changes by

@@ -54,7 +54,8 @@ print(f"wanted:                {praise}\nthe best weighted sum: {best_sum}\ntwo 
 assert np.allclose(best_sum, 0.5) and np.array_equal(two_units, praise)
 
 # %% [markdown]
-# The best weighted sum can only shrug. Matrix, relu, matrix gets it exactly, and that is equation 2:
+# The best weighted sum can only shrug. Matrix, relu, matrix gets it exactly. That is the feed-forward network, which is
+# also called a multi-layer perceptron or MLP, and it is equation 2:
 #
 # $$\text{FFN}(x) = \max(0,\; xW_1 + b_1)\,W_2 + b_2, \qquad [L, d] \to [L, d_{ff}] \to [L, d].$$
 #
@@ -129,9 +130,9 @@ assert 1e8 < shrinkage < 1e10
 #
 # $$y = x + f(x), \qquad \text{so that} \qquad dx = dy + (\text{what comes back through } f).$$
 #
-# This is a **residual connection**. Addition hands its gradient to both of its inputs untouched, so there is now a road
-# from the loss to the very first layer with no factors on it at all. And a sub-layer with nothing useful to say can say
-# nothing, where before it had to learn to copy its input.
+# This is a **residual connection**, or skip connection. Addition hands its gradient to both of its inputs untouched, so
+# there is now a road from the loss to the very first layer with no factors on it at all. And a sub-layer with nothing
+# useful to say can say nothing, where before it had to learn to copy its input.
 #
 # Think of $x$ as a running draft, which each sub-layer reads and adds notes to. It is the reason why everything in a
 # Transformer has the same width, $d_\text{model}$: notes and draft must be added together.
@@ -144,7 +145,7 @@ assert residual[64][0].std() > 1e4 and residual[64][1][0] > 1e3
 # Nothing vanishes now. It explodes. Each sub-layer adds notes with half the variance of the draft that it read, so the
 # variance grows by a factor of 1.5 every time. Numbers of this size would saturate every softmax that they met.
 #
-# ## Layer norm
+# ## Layer normalisation
 #
 # So after each addition, put the size back. Take one word's vector, say (1, 3, 5, 7). Its mean is 4; subtract that, to
 # get (-3, -1, 1, 3). The mean of the squares of these is the variance, (9 + 1 + 1 + 9) / 4 = 5. Divide by its root, to
@@ -178,7 +179,8 @@ assert np.allclose(norm(rows).data[:2], [-1.342, -0.447, 0.447, 1.342], atol=1e-
 # ## Before or after?
 #
 # There are two places to put the norm. The paper puts it after the sum, which is now called **post-norm**. Many later
-# models put it on the way into the sub-layer, and once more at the very end of the stack, which is called **pre-norm**.
+# models put it on the way into the sub-layer, and once more at the very end of the stack, which is called **pre-norm**,
+# or pre-LN.
 #
 # $$\text{post-norm: } x \leftarrow \text{LayerNorm}(x + f(x)) \qquad\quad
 # \text{pre-norm: } x \leftarrow x + f(\text{LayerNorm}(x))$$
@@ -224,7 +226,7 @@ figure(
 assert abs(resemblance(post[64][0])) < 0.08 and resemblance(pre[64][0]) > 0.12
 
 # %% [markdown]
-# On the left, the two normed stacks lie almost on top of each other, while the others run off towards zero and
+# In the first panel, the two normed stacks lie almost on top of each other, while the others run off towards zero and
 # infinity.
 #
 # The other two plots show the difference. Under post-norm the draft is shrunk back to size 1 after every addition, so
@@ -243,7 +245,7 @@ assert abs(resemblance(post[64][0])) < 0.08 and resemblance(pre[64][0]) > 0.12
 # The last part has nothing to do with depth. A model with millions of weights can learn its training sentences by
 # heart, through fragile coincidences between its numbers. **Dropout** spoils those: during training it sets each number
 # to zero with probability $p$, choosing afresh at every step, so that no number can be relied upon to be there. When
-# the model translates, nothing is dropped.
+# the model translates, nothing is dropped. Any such measure against learning by heart is called *regularisation*.
 #
 # Done naively, this has a flaw. Let us drop a quarter of a great many ones.
 

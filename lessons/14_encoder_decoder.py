@@ -41,7 +41,7 @@ def arrow(*points):
 
 def box(x, y, text, colour):
     ax.add_patch(plt.Rectangle((x - 1.4, y - 0.27), 2.8, 0.54, facecolor=colour, edgecolor="0.4", zorder=2))
-    ax.text(x, y, text, ha="center", va="center")
+    ax.text(x, y, text, ha="center", va="center", fontsize=9)
     arrow((x, y - 0.73), (x, y - 0.27))
 
 
@@ -60,7 +60,7 @@ tower(0, -1, "encoder", "source ids [S]", ["self-attention", "feed-forward"])
 tower(5, 1, "decoder", "target ids, shifted right [T]", ["masked self-attention", "cross-attention", "feed-forward"])
 box(5, 7, "logits [T, V]", "#f6dbe8")
 arrow((0, 4.27), (0, 4.9), (2.5, 4.9), (2.5, 3), (3.6, 3))
-ax.text(1.25, 5.05, "memory [S, d]: keys and values", ha="center")
+ax.text(1.25, 5.05, "memory [S, d]:\nkeys and values", ha="center")
 ax.set(xlim=(-2.4, 7.4), ylim=(-1.2, 7.4))
 ax.axis("off")
 figure(fig, "14_transformer", "The encoder and decoder side by side; the encoder's memory feeds cross-attention.")

@@ -3,8 +3,8 @@
 #
 # A trained Transformer does not produce translations. It answers one small question: given the source, and the
 # translation so far, how likely is each possible next token? Turning those answers into a sentence is a separate job,
-# called **decoding** or search. It has no weights and learns nothing, yet it changes what comes out. How should we
-# choose the words?
+# called **decoding**, search or inference. It has no weights and learns nothing, yet it changes what comes out. How
+# should we choose the words?
 #
 # **In the paper:** a few sentences of section 6.1, which name "beam search with a beam size of 4 and length penalty
 # $\alpha = 0.6$", and explain neither. This lesson leans on lessons 06 (log-probabilities), 11 (the causal mask) and 14
@@ -250,8 +250,9 @@ assert right["beam 10"] < len(pairs)
 # ## The cache
 #
 # In training, the decoder handles all positions at once, because the true translation is known. In decoding, each token
-# must wait for the one before. The simple way to get the next is to run the model on everything so far, and use the
-# last row of its output. Here is that decoder, for one hypothesis. It counts the positions that it computes.
+# must wait for the one before, which is what *autoregressive* means. The simple way to get the next is to run the model
+# on everything so far, and use the last row of its output. Here is that decoder, for one hypothesis. It counts the
+# positions that it computes.
 #
 # One detail needs care. The model shifts its target right, as in training: given the target *Der Hund X*, it reads
 # `<start>` *Der Hund*, and its last row predicts what stands at *X*. So to learn what follows *Der Hund*, we add one

@@ -246,10 +246,10 @@ assert np.linalg.norm(fused_gradient - plain_gradient) < 0.01 * np.linalg.norm(p
 # ### bfloat16
 #
 # A float32 has a sign, 8 bits of exponent, which set its range, and 23 bits of fraction, which set its precision. There
-# are two ways to get down to 16 bits. **float16** cuts both, to 5 and 10. **bfloat16** keeps all 8 bits of exponent,
-# and only 7 of fraction: it is simply the top half of a float32. We can imitate it by clearing the bottom half.
-# `view(np.uint32)` shows a float's bits as a whole number. `0xFFFF0000` is sixteen ones and then sixteen zeros, written
-# in base 16, and `&` keeps only the bits where it has a one.
+# are two ways to get down to 16 bits. **float16**, or fp16, cuts both, to 5 and 10. **bfloat16**, or bf16, keeps all 8
+# bits of exponent, and only 7 of fraction: it is simply the top half of a float32. We can imitate it by clearing the
+# bottom half. `view(np.uint32)` shows a float's bits as a whole number. `0xFFFF0000` is sixteen ones and then sixteen
+# zeros, written in base 16, and `&` keeps only the bits where it has a one.
 
 
 # %%

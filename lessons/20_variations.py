@@ -17,7 +17,8 @@
 #
 # ## The knobs
 #
-# Table 3 has five groups of rows. Each is a field of `ModelConfig`, or of the trainer, and a flag of `train`.
+# A setting that we choose, and that training does not learn, is called a *hyperparameter*. Table 3 has five groups of
+# rows. Each is a field of `ModelConfig`, or of the trainer, and a flag of `train`.
 #
 # | Rows | What changes | The question |
 # |---|---|---|

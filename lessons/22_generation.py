@@ -3,8 +3,8 @@
 #
 # The decoder predicts each token from the source and from the tokens before it. Take the source away, and it must
 # predict a text from nothing but that text's own beginning. This is a **language model**. It needs no translations to
-# learn from, only text, and the chatbots of today are such models, made very large. How do we get it to write? And how
-# does something that only continues a text come to answer a request?
+# learn from, only text, and the chatbots of today are such models, made very large: LLMs. How do we get it to write?
+# And how does something that only continues a text come to answer a request?
 #
 # **In the paper:** only the decoder of section 3.1. Two of its authors, Kaiser and Shazeer, went on with others to use
 # that alone, to write encyclopaedia articles (Liu and others, 2018). This lesson leans on lessons 06 (the loss), 12
@@ -103,9 +103,9 @@ assert len(set(greedy)) <= len(greedy) / 2
 # At $\tau = 0.5$ each probability is squared, before they are scaled to add up to 1 again, so 0.6 and 0.3 become 4
 # to 1. As $\tau$ nears 0 the likeliest takes all, which is greedy search.
 #
-# **Top-k** keeps only the $k$ likeliest tokens. The **nucleus** of lesson 16 keeps the fewest whose probabilities reach
-# a given mass, such as 0.8. Programs call that setting `top_p`. Unlike top-k, it keeps many tokens where the model is
-# unsure, and few where it is sure.
+# **Top-k** keeps only the $k$ likeliest tokens. The **nucleus** of lesson 16, or top-p, keeps the fewest whose
+# probabilities reach a given mass, such as 0.8. Programs call that setting `top_p`. Unlike top-k, it keeps many tokens
+# where the model is unsure, and few where it is sure.
 
 # %%
 from minitransformer.tasks.generation.generator import Window

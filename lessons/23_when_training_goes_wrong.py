@@ -91,8 +91,8 @@ assert plain["validation"][-1] > plain["validation"][best] + 0.4
 
 # %% [markdown]
 # The validation loss falls, turns, and **rises**, while the training loss goes on down. This is **overfitting**: the
-# model is fitting what is peculiar to its training pairs, at the expense of all others. Nothing is wrong with the code.
-# We asked for a low loss on 150 pairs, and learning them by heart is one way to get it.
+# model is fitting what is peculiar to its training pairs, at the expense of all others. It fails to *generalise*.
+# Nothing is wrong with the code. We asked for a low loss on 150 pairs, and learning them by heart is one way to get it.
 #
 # Why should that make it *worse* on new sentences? Is it getting more of their words wrong? Let us compare the model at
 # its best step with the model at its last.
@@ -246,7 +246,7 @@ def panels(shown: dict):
     fig, axes = plt.subplots(len(shown), 2, figsize=(9, 0.5 + 2.5 * len(shown)), squeeze=False)
     for (name, record), (left, right) in zip(shown.items(), axes, strict=True):
         draw(record, name, left, right)
-    fig.legend(*left.get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    fig.legend(*left.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return fig
 
 

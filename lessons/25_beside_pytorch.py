@@ -16,9 +16,8 @@
 #
 # Our tests give both versions the same weights, and check that they get the same loss and the same gradients.
 #
-# In each pair of listings, `capstone.py` is ours and `capstone_torch.py` is PyTorch's. **The lines that differ are
-# shaded.** The PyTorch file begins with three imports. `nn` holds layers, which own weights, and `F` holds plain
-# functions, which own none.
+# In each pair of listings, `capstone.py` is ours and `capstone_torch.py` is PyTorch's. The PyTorch file begins with
+# three imports. `nn` holds layers, which own weights, and `F` holds plain functions, which own none.
 #
 # ```python
 # import torch
@@ -38,7 +37,8 @@ from functools import partial
 from lessons.show import beside
 
 both = partial(beside, "capstone", "capstone_torch")
-both("padded", "sinusoids")
+both("padded")
+both("sinusoids")
 
 # %% [markdown]
 # ## What PyTorch has ready
@@ -69,7 +69,8 @@ both("parameter", "dropout", "Linear", "project", "LayerNorm")
 # Beware of `transpose`. PyTorch's exchanges two axes, like our `swapaxes`. NumPy's takes the new order of all the axes.
 
 # %%
-both("Attention", "FeedForward")
+both("Attention")
+both("FeedForward")
 
 # %% [markdown]
 # ## The layers
@@ -79,7 +80,8 @@ both("Attention", "FeedForward")
 # `model.eval()`. Forgetting `eval()` before translating is a classic bug.
 
 # %%
-both("EncoderLayer", "DecoderLayer")
+both("EncoderLayer")
+both("DecoderLayer")
 
 # %% [markdown]
 # ## The model
@@ -99,7 +101,8 @@ both("Transformer")
 # for each group of weights. We have one group.
 
 # %%
-both("loss", "batches", "train")
+both("loss")
+both("batches", "train")
 
 # %% [markdown]
 # ## The search, and the program
@@ -107,7 +110,8 @@ both("loss", "batches", "train")
 # PyTorch says `dim` where NumPy says `axis`, and `cat` for `concatenate`. `docs/engine.md` has a table of such names.
 
 # %%
-both("translate", "main")
+both("translate")
+both("main")
 
 # %% [markdown]
 # ## Questions to answer in writing

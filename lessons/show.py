@@ -21,6 +21,7 @@ from lessons.projects import PROJECTS
 
 DPI = 130
 PIXELS_PER_INCH_ON_THE_PAGE = 96
+NARROW = 5.2  # inches: the widest figure whose labels can be read on a phone
 COLOURS = ["#1f6fb2", "#d9641e", "#1b9273", "#b8487f", "#7a62b8", "#b58a00", "#4fa8d8", "#6b7280"]
 
 plt.rcParams.update(
@@ -54,19 +55,39 @@ else:
 
 def figure(fig: Figure, name: str, description: str) -> None:
     """Show the figure, or save it as NAME.png and say where. The description is for those who cannot see it."""
-    png = io.BytesIO()
-    fig.savefig(png, format="png", dpi=DPI, facecolor="white", metadata={"Description": description})
+    png = _png(fig, description)
     plt.close(fig)  # or a notebook would show it a second time
     if in_notebook():
-        size = {"width": round(fig.get_figwidth() * PIXELS_PER_INCH_ON_THE_PAGE), "alt": description}
-        _display(
-            {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": description}, {"image/png": size}
-        )
+        about = {"width": round(fig.get_figwidth() * PIXELS_PER_INCH_ON_THE_PAGE), "alt": description}
+        if fig.get_constrained_layout():  # or its parts were placed by hand, and cannot be moved
+            about["narrow"] = base64.b64encode(_png(_make_narrow(fig), description)).decode()
+        _display({"image/png": base64.b64encode(png).decode(), "text/plain": description}, {"image/png": about})
     else:
         path = Path(os.environ.get("LESSONS_WORKSPACE") or "workspace") / "figures" / f"{name}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(png.getvalue())
+        path.write_bytes(png)
         print(f"Figure: {path}\n  {description}")
+
+
+def _png(fig: Figure, description: str) -> bytes:
+    fig.savefig(png := io.BytesIO(), format="png", dpi=DPI, facecolor="white", metadata={"Description": description})
+    return png.getvalue()
+
+
+def _make_narrow(fig: Figure) -> Figure:
+    """Lay the figure out again, for the book on a phone. Small panels go two to a row, and others one."""
+    width, height = fig.get_size_inches()
+    panels = {ax: place for ax in fig.axes if (place := ax.get_subplotspec())}
+    rows, columns, *_ = max((place.get_geometry() for place in panels.values()), default=(1, 1))
+    if columns > 1:
+        across = 2 if columns % 2 == 0 and width / columns < NARROW / 1.9 else 1
+        grid = fig.add_gridspec(rows * columns // across, across)
+        for ax, place in panels.items():
+            ax.set_subplotspec(grid[place.num1])
+            ax.tick_params(labelleft=True)  # it may have shared its neighbour's
+        height *= 0.85 * columns / across
+    fig.set_size_inches(min(width, NARROW), height)
+    return fig
 
 
 def source(*objects: Any) -> None:
@@ -87,7 +108,7 @@ def source(*objects: Any) -> None:
 
 
 def beside(left: str, right: str, *names: str) -> None:
-    """These functions and classes from two of the files in `solutions/`, side by side. The files are not run."""
+    """These functions and classes from two files of `solutions/`, side by side if they fit. The files are not run."""
     columns = []
     for file in (left, right):
         text = (Path(__file__).with_name("solutions") / f"{file}.py").read_text("utf-8")
@@ -100,7 +121,7 @@ def beside(left: str, right: str, *names: str) -> None:
         columns.append((f"{file}.py", code or "# PyTorch has these built in."))
     plain = "\n".join(f"--- {title}\n{code}\n" for title, code in columns)
     if in_notebook():
-        style = "flex: 1 1 24em; min-width: 0"
+        style = "flex: auto; min-width: 0"
         cells = "".join(f'<div style="{style}"><b>{title}</b>{_highlighted(code)}</div>' for title, code in columns)
         row = f'<div class="beside" style="display: flex; flex-wrap: wrap; gap: 0 1em">{cells}</div>'
         _display({"text/html": row, "text/plain": plain})
@@ -135,7 +156,8 @@ def _highlighted(code: str) -> str:
     from pygments.lexers import PythonLexer
 
     # Jupyter and the book both colour the class `highlight`, to suit a light or a dark page.
-    return highlight(code, PythonLexer(), HtmlFormatter(prestyles="padding: 0.6em; overflow-x: auto"))
+    style = "padding: 0.6em; overflow-x: auto; white-space: pre"
+    return highlight(code, PythonLexer(), HtmlFormatter(prestyles=style))
 
 
 def _display(forms: dict[str, str], metadata: dict[str, Any] | None = None) -> None:

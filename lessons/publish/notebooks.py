@@ -11,6 +11,7 @@ from nbformat import v4, writes
 
 from lessons import exercise_cell
 from lessons.publish import ROOT, lesson_files, package_files
+from lessons.publish.links import with_links
 from lessons.runner.workspace import file_of
 from minitransformer.errors import one_line
 
@@ -108,7 +109,10 @@ def learners_notebook(lesson: Path) -> Any:
         if cell.cell_type == "code" and re.search(r"^exercises\(\d+\)", cell.source, re.MULTILINE):
             cells.append(v4.new_markdown_cell(YOUR_TURN.format(file=file_of(number).name)))
             cells += map(v4.new_code_cell, (exercise_cell(number), f"check({number})", f"# hint({number})"))
+    addresses = {path.name[:2]: f"{path.stem}.ipynb" for path in lesson_files()}
     for i, cell in enumerate(cells):
+        if cell.cell_type == "markdown":
+            cell.source = with_links(cell.source, addresses)
         cell.id, cell.metadata = f"cell-{i}", {}  # ids are random otherwise
     notebook.cells = cells
     return notebook

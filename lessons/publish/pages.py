@@ -1,24 +1,39 @@
-"""A lesson that has been run, as a page of MyST Markdown for Sphinx."""
+"""A lesson that has been run, and the manual, as pages of MyST Markdown for Sphinx."""
 
 import base64
 import json
+import posixpath
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from lessons.publish.links import CODE, with_links
 
-def page(name: str, notebook: Any, pages: Mapping[str, str]) -> dict[str, bytes]:
-    """The page and its figures, by file name. `pages` gives each page's name by what lessons call it, such as "04"."""
+RUBRIC = "docs/rubric.md"  # it holds the answers
+ORPHAN = "---\norphan: true\nnosearch: true\n---\n"  # begins a page that is reached only by a link
+LINK = rf"{CODE}|\[(?P<words>[^\][]*)\]\((?!\w+:)(?P<file>[^)#\s]+)(?P<heading>[^)\s]*)\)"
+
+
+def page(name: str, notebook: Any, addresses: Mapping[str, str]) -> dict[str, bytes]:
+    """The page and its figures, by file name. `addresses` is for `with_links`."""
     files: dict[str, bytes] = {}
+
+    def image(png: str, **options: str) -> str:
+        file = f"{name}_{len(files) + 1}.png"
+        files[file] = base64.b64decode(png)
+        lines = (f":{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in options.items())
+        return _fenced(f"{{image}} {file}", "\n".join(lines))
 
     def shown(output: Any) -> str:
         forms = output.get("data", {})
         if "image/png" in forms:
-            file, given = f"{name}_{len(files) + 1}.png", output.metadata.get("image/png", {})
-            files[file] = base64.b64decode(forms["image/png"])
-            description = " ".join(given.get("alt", "A figure").split())
-            width = f":width: {given['width']}px\n" if "width" in given else ""
-            return _fenced(f"{{image}} {file}", f"{width}:alt: {json.dumps(description, ensure_ascii=False)}")
+            given = output.metadata.get("image/png", {})
+            options = {"alt": " ".join(given.get("alt", "A figure").split())}
+            narrow = image(given["narrow"], **options) if "narrow" in given else ""
+            if "width" in given:
+                options["width"] = f"{given['width']}px"
+            return _fenced("{container} picture", f"{narrow}\n{image(forms['image/png'], **options)}")
         if "text/html" in forms:
             return _fenced("{raw} html", forms["text/html"])
         text = output.get("text") or forms.get("text/plain", "")
@@ -27,7 +42,7 @@ def page(name: str, notebook: Any, pages: Mapping[str, str]) -> dict[str, bytes]
     parts = []
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
-            parts.append(_with_links(cell.source, pages))
+            parts.append(_prose(cell.source, addresses))
         elif cell.cell_type == "code":
             parts += [_fenced("python", cell.source), *map(shown, cell.outputs)]
     return {**files, f"{name}.md": "\n\n".join(parts).encode()}
@@ -39,21 +54,52 @@ def _fenced(kind: str, text: str) -> str:
     return f"{fence}{kind}\n{text}\n{fence}"
 
 
-def manual_page(markdown: str, files: Container[str]) -> bytes:
-    """A page of `docs/`. A link to a file that the book does not have is left as its words."""
+def _prose(markdown: str, addresses: Mapping[str, str]) -> str:
+    """Add the links, and put braces round each formula of a line. On a narrow page, book.css breaks between them."""
 
-    def link(found: re.Match[str]) -> str:
-        return found[0] if not found["file"] or found["file"] in files else found["words"]
+    def in_braces(found: re.Match[str]) -> str:
+        if not (line := found["formulas"]) or r"\\" in line:  # Sphinx sets a formula of several lines as one block
+            return found[0]
+        formulas = re.split(r"(?:\\qquad\s*)+", line)
+        if any(x.count("{") != x.count("}") or x.count(r"\left") != x.count(r"\right") for x in formulas):
+            formulas = [line]
+        return "$${" + "}{".join(formulas) + "}$$"
 
-    return re.sub(r"\[(?P<words>[^\][]*)\]\((?!http)(?P<file>[^)#\s]*)[^)\s]*\)", link, markdown).encode()
+    return re.sub(rf"{CODE}|\$\$(?P<formulas>[^$]+)\$\$", in_braces, with_links(markdown, addresses))
 
 
-def _with_links(markdown: str, pages: Mapping[str, str]) -> str:
-    """Make "lesson 04" and `docs/gpu.md` links, except in other code, mathematics, headings and other links."""
+def manual_pages(root: Path, names: list[str], addresses: Mapping[str, str]) -> dict[str, bytes]:
+    """These pages of the repository, and every file that they link to, by name. Code gets a page that shows it."""
+    files: dict[str, bytes] = {}
 
-    def link(found: re.Match[str]) -> str:
-        target = pages.get(found["number"] or found[0].strip("`"))
-        return f"[{found[0]}]({target}.md)" if target else found[0]
+    def address(found: re.Match[str], folder: str) -> str:
+        if not found["file"]:
+            return found[0]
+        name = posixpath.normpath(posixpath.join(folder, found["file"]))
+        if name == RUBRIC:
+            return f"{found['words']} (`{name}`, which this book leaves out)"
+        lesson = re.fullmatch(r"lessons/(\d\d)_\w+\.py", name)
+        target = addresses[lesson[1]] if lesson and lesson[1] in addresses else add(name)
+        return f"[{found['words']}]({target}{found['heading']})"
 
-    left_alone = r"(`+|\$+)[\s\S]+?\1|^#.*|\[[^\]]*\]\("
-    return re.sub(rf"{left_alone}|\b[Ll]esson\s(?P<number>\d\d)\b", link, markdown, flags=re.MULTILINE)
+    def add(name: str) -> str:
+        """Put the file in the book, and return its address there."""
+        path = root / name
+        if path.suffix == ".md" and path.is_file():
+            if name not in files:
+                files[name] = b""  # pages link to each other in circles
+                text = re.sub(LINK, lambda found: address(found, posixpath.dirname(name)), path.read_text("utf-8"))
+                files[name] = (ORPHAN * (name not in names) + _prose(text, addresses)).encode()
+        elif path.suffix == ".png" and path.is_file():
+            files[name] = path.read_bytes()
+        elif path.exists():
+            parts = [f"{ORPHAN}# `{name}`"]
+            for file in sorted(path.glob("*.py")) if path.is_dir() else [path]:
+                heading = f"## `{file.name}`\n\n" if path.is_dir() else ""
+                parts.append(heading + _fenced("python" if file.suffix == ".py" else "text", file.read_text("utf-8")))
+            files[name := f"{name}.md"] = "\n\n".join(parts).encode()
+        return f"/{name}"  # if there is no such file, Sphinx reports the link
+
+    for name in names:
+        add(name)
+    return files

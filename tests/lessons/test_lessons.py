@@ -2,11 +2,14 @@
 
 import os
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
 from lessons.publish import lesson_files
+from lessons.publish.notebooks import read_lesson
 from tests.support import ROOT, start_python
 
 LESSONS = {path: path.read_text("utf-8") for path in lesson_files()}
@@ -55,6 +58,31 @@ def test_each_written_question_has_a_rubric(lesson):
         rf"\n## {lesson.name[:2]}\. (.*?)(\n## |\Z)", (ROOT / "docs/rubric.md").read_text("utf-8"), re.DOTALL
     )[1]
     assert re.findall(r"^# (\d)\. ", asked, re.MULTILINE) == re.findall(r"\*\*Question (\d)", rubric) != []
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+def test_no_blank_line_is_missing(lesson):
+    """Without one, prose joins the code, table, list or paragraph above it."""
+    assert not re.findall(r".+\n# %%.*", LESSONS[lesson])
+    for cell in read_lesson(lesson).cells:
+        lines = cell.source.splitlines()
+        if cell.cell_type == "code":
+            assert not [line for line in lines if line.startswith("# ")], "this needs `# %% [markdown]` above it"
+            continue
+        for block in MarkdownIt().enable("table").parse(cell.source):
+            if block.level > 0 or not block.map:
+                continue
+            first, end = block.map
+            own = [line for line in lines[first:end] if line]
+            assert block.type != "code_block" and not (first and lines[first - 1]), own[0]
+            if block.type == "table_open":
+                assert not [line for line in own if not line.startswith("|")]
+            elif block.type.endswith("list_open"):
+                assert not [line for line in own if not re.match(r"- |\d+\. |  ", line)]
+            elif block.type == "paragraph_open" and not own[0].startswith("$$"):
+                # Lines are filled to 118 columns, so a sentence that stops well short of that ended a paragraph.
+                assert not [b for a, b in pairwise(own) if a.endswith((".", "?")) and len(a) + len(b.split()[0]) < 105]
+                assert not [line for line in own if re.match(r"- |\d+\. |\|", line)]
 
 
 @pytest.mark.parametrize("lesson", CASES)

@@ -1,6 +1,7 @@
 """Notebooks and the book. The kernels are real, but the lesson that they run is a short stand-in."""
 
 import configparser
+import json
 import re
 import sys
 import tomllib
@@ -12,7 +13,8 @@ import nbformat
 import pytest
 
 from lessons.publish import book, lesson_files, notebooks
-from lessons.publish.pages import page
+from lessons.publish.links import with_links
+from lessons.publish.pages import manual_pages, page
 from lessons.runner.course import work_of
 from minitransformer import UserError
 from tests.support import ROOT, contents
@@ -22,7 +24,7 @@ needs_the_book = pytest.mark.skipif(not all(map(find_spec, book.TOOLS)), reason=
 LESSON = r"""# %% [markdown]
 # # 00. A stand-in
 #
-# As in lesson 00 and `docs/gpu.md`, $x_1 < y_1$ under --flag, and
+# As in lesson 00 and `docs/gpu.md`, $x_1 < y_1$ under --flag, a regulariser, a vectorizer and
 # $$\sum_j w_j = 1$$
 
 # %%
@@ -55,6 +57,8 @@ def test_every_lesson_gets_a_notebook_and_a_changed_one_is_kept(tmp_path, capsys
         nbformat.validate(notebook)
         code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
         assert code[0] == notebooks.SET_UP
+        linked = [name for cell in notebook.cells for name in re.findall(r"\]\((\w+\.ipynb)\)", cell.source)]
+        assert linked and all((tmp_path / name).is_file() for name in linked)
         if work_of(number):
             assert code[code.index(f"check({number})") - 1].startswith(f"%%exercises {number}\n")
 
@@ -132,10 +136,15 @@ def test_the_book_shows_everything_offline_and_runs_only_what_has_changed(lesson
     book.build_book(out, [lesson])
     html = (out / "00_stand_in.html").read_text("utf-8")
     assert "``` &lt;b&gt;Mädchen&lt;/b&gt; $x$" in html and "under --flag" in html
-    assert r"\(x_1 &lt; y_1\)" in html and re.search(r"\\\[\s*\\sum_j w_j = 1\s*\\\]", html)
-    assert re.findall(r'<img alt="(.*?)"', html) == ["It holds: &quot;nothing&quot; # at all."]
+    assert r"\(x_1 &lt; y_1\)" in html and re.search(r"\\\[\s*{\\sum_j w_j = 1}\s*\\\]", html)
+    assert re.findall(r'<img alt="(.*?)"', html) == ["It holds: &quot;nothing&quot; # at all."] * 2  # narrow, wide
     assert '<details class="source">' in html and "sees_a_key" in html and "weighted_average" in html
-    assert 'href="00_stand_in.html"' in (out / "index.html").read_text("utf-8")
+    front = (out / "index.html").read_text("utf-8")
+    assert 'href="00_stand_in.html"' in front and 'href="README.html"' in front
+    with zipfile.ZipFile(out / re.findall(r'href="([^"]*\.zip)"', front)[0]) as archive:
+        assert "lessons/00_tour.py" in archive.namelist()
+    index = json.loads((out / "searchindex.js").read_text("utf-8").removeprefix("Search.setIndex(")[:-1])
+    assert {"regularis", "vectoris"} <= set(index["terms"])  # the page's script spells a query in this way too
     assert 'href="docs/gpu.html"' in html and not (out / "docs/rubric.html").exists()
     loaded = re.findall(r'<(?:script|img)[^>]* src="([^"?]*)|<link rel="stylesheet"[^>]* href="([^"?]*)', html)
     assert any("mathjax" in script for script, _ in loaded)
@@ -155,6 +164,15 @@ def test_the_book_shows_everything_offline_and_runs_only_what_has_changed(lesson
 
 
 @needs_the_book
+def test_an_installed_copy_builds_a_book_without_the_manual(lesson, tmp_path, monkeypatch):
+    monkeypatch.setattr(book, "ROOT", tmp_path)
+    lesson.write_text(LESSON.split("\n\n# %%")[0], "utf-8")
+    book.build_book(tmp_path / "book", [lesson])
+    front = (tmp_path / "book/index.html").read_text("utf-8")
+    assert "venv" in front and "manual" not in front
+
+
+@needs_the_book
 def test_the_book_is_not_written_into_someone_elses_folder(lesson):
     with pytest.raises(UserError, match="neither an empty folder nor an earlier book"):
         book.build_book(lesson.parent, [lesson])
@@ -166,8 +184,41 @@ def test_every_doc_that_a_lesson_names_is_there_and_can_be_linked():
     assert named and not [x for x in named if not (x[0] == x[-1] == "`" and (ROOT / x[1:-1]).is_file())]
 
 
-def test_lessons_are_linked_only_from_prose():
-    text = "## On lesson 04\nSee lesson 04, `lesson 04`, $\\text{lesson 04}$, [lesson 04](x) and lesson 77."
+@pytest.mark.parametrize(
+    "linked",
+    [
+        "See [lesson 04](a), 10 times, and [Lesson\n07](b).",
+        "It leans on lessons [04](a) (10 products), [07](b) (Adam and\nSGD) and [10](c).",
+        "Lessons [04](a) to [10](c), the lessons up to [07](b), or lessons [04](a), [07](b), and 77.",
+        "| Week | Lessons |\n|---|---|\n| 10 | [04](a), and begin [07](b) |\n| 04 | [lesson 10](c) |\n\n10 more",
+        "## On lesson 04\n`lesson 04`, $\\text{lesson 04}$, [lesson 04](x), `--lessons 04 07` and lesson 77.",
+        "```\necho $A lesson 04\n```\n[lesson 04](a) has $x$",
+    ],
+)
+def test_lessons_are_linked_however_prose_names_them(linked):
+    plain = re.sub(r"\[([^]]*)\]\([abc]\)", r"\1", linked)
+    assert with_links(plain, {"04": "a", "07": "b", "10": "c"}) == linked
+
+
+def test_formulas_that_share_a_line_can_be_broken_apart():
+    text = r"$$a = 1, \qquad\qquad b = 2$$ $$\text{a \qquad b}$$ $$\left(a \qquad b\right)$$ `$$a$$`"
+    expected = r"$${a = 1, }{b = 2}$$ $${\text{a \qquad b}}$$ $${\left(a \qquad b\right)}$$ `$$a$$`"
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(text)])
-    expected = text.replace("See lesson 04", "See [lesson 04](04_four.md)")
-    assert page("a", notebook, {"04": "04_four"}) == {"a.md": expected.encode()}
+    assert page("a", notebook, {}) == {"a.md": expected.encode()}
+
+
+def test_the_manual_brings_whatever_it_links_to(tmp_path):
+    written = {
+        "docs/a.md": "[one](../lessons/04_x.py), [two](../NEWS.md#b), [`three`](../code), [four](rubric.md), `f[0](x)`",
+        "NEWS.md": "[back](docs/a.md) to lesson 04",
+        "code/part.py": "x = 23",
+        "docs/rubric.md": "The answers",
+    }
+    for name, text in written.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text, "utf-8")
+    files = manual_pages(tmp_path, ["docs/a.md"], {"04": "/04_x.md"})
+    assert set(files) == {"docs/a.md", "NEWS.md", "code.md"} and b"x = 23" in files["code.md"]
+    assert files["docs/a.md"].startswith(b"[one](/04_x.md), [two](/NEWS.md#b), [`three`](/code.md), four (")
+    assert files["docs/a.md"].endswith(b"`f[0](x)`")
+    assert files["NEWS.md"].endswith(b"[back](/docs/a.md) to [lesson 04](/04_x.md)")

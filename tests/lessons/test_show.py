@@ -1,10 +1,13 @@
-"""As a script. What a notebook shows is in test_publish.py."""
+"""As a script, and a figure's layout for a phone. What a notebook shows is in test_publish.py."""
 
+import base64
+import io
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
-from lessons import toy
+from lessons import show, toy
 from minitransformer.runs.folder import RunFolder
 from tests.support import ROOT, start_python
 
@@ -35,6 +38,21 @@ def test_a_script_saves_figures_and_spoils_no_answer(tmp_path, encoding, first_l
     line = next(i for i, text in enumerate(lines, 1) if text.startswith("def multi_head"))
     assert f"multi_head is in minitransformer/layers/attention.py, line {line}\n" in out and "def " not in out
     assert "weighted_average (variant)" in out and "python -m lessons check 0" in out
+
+
+@pytest.mark.parametrize(("panels", "rows"), [(1, 1), (2, 2), (3, 3), (4, 2)])
+def test_a_wide_figure_is_laid_out_again_for_a_phone(monkeypatch, panels, rows):
+    shown = []
+    monkeypatch.setattr(show, "in_notebook", lambda: True)
+    monkeypatch.setattr(show, "_display", lambda forms, about: shown.extend([forms, about]))
+    fig, axes = plt.subplots(1, panels, figsize=(10, 3), layout="constrained", squeeze=False)
+    show.figure(fig, "wide", "Empty panels.")
+    images = (shown[0]["image/png"], shown[1]["image/png"]["narrow"])
+    wide, narrow = (plt.imread(io.BytesIO(base64.b64decode(x))).shape[1] / show.DPI for x in images)
+    assert wide == 10 and narrow < 5.5
+    places = [ax.get_position() for ax in axes.flat]
+    assert len({round(place.y0, 2) for place in places}) == rows
+    assert all(place.count_overlaps(places) == 1 for place in places)
 
 
 def test_the_toy_run_is_trained_until_it_is_finished_and_then_only_found(tmp_path, monkeypatch):
