@@ -323,7 +323,7 @@ for colour, (name, runs) in enumerate(results.items()):
 ax.axhline(100 / V, color="grey", linestyle=":", label="a blind guess")
 ax.set(xlabel="words in the sentence (trained on 16)", ylabel="previous words named correctly (%)", xticks=lengths)
 ax.set_ylim(0, 105)
-fig.legend(loc="outside upper center", ncols=3)
+fig.legend(loc="outside upper center", ncols=3, columnspacing=0.8, handlelength=1.5)
 figure(fig, "12_longer_sentences", "Past the training length, trained models lose accuracy; one set by hand does not.")
 
 # %% [markdown]

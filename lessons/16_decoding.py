@@ -243,9 +243,9 @@ assert right["beam 10"] < len(pairs)
 
 # %% [markdown]
 # The widest beam finds likelier sentences than greedy search does. But look at the last column, which counts how many
-# of the 40 are exactly right: even the widest beam gets some wrong. A search can only find what the model believes, and
-# cannot teach it German. Since the work also grows with the width, a narrow beam with a length penalty is the usual
-# choice.
+# of the 40 are exactly right: even the widest beam gets some wrong, and it need not beat greedy search. A search can
+# only find what the model believes, and cannot teach it German. Since the work also grows with the width, a narrow beam
+# with a length penalty is the usual choice.
 #
 # ## The cache
 #

@@ -107,10 +107,11 @@ for file, time in by_file.most_common(8):
     print(f"{time / by_file.total():4.0%}  {file}")
 
 # %% [markdown]
-# The matrix products are in `linalg.py`. Their share answers the prediction for this machine. The other lines are the
-# engine's own book-keeping, in `graph.py` and `tensor.py`, and small ops: `indexing.py` only moves rows about, and
-# `arithmetic.py` works element by element. If time went by FLOPs, all of those together would get less than 5%. What
-# else does an op spend time on?
+# The matrix products are in `linalg.py`. Their share answers the prediction for this machine. (It can exceed our
+# estimate, since not every product runs at the rate that we measured.) The other lines are the engine's own
+# book-keeping, in `graph.py` and `tensor.py`, and small ops: `indexing.py` only moves rows about, and `arithmetic.py`
+# works element by element. If time went by FLOPs, all of those together would get less than 5%. What else does an op
+# spend time on?
 #
 # ## Counting the bytes
 #

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 NUMBER = r"\b\d\d\b"
-ONE = rf"\b[Ll]esson\s{NUMBER}"
-SEVERAL = rf"\b[Ll]essons\s(?:up\sto\s)?{NUMBER}(?:(?:\s\([^)]*\))?(?:,|,?\s(?:and|or|to))\s{NUMBER})*"
+ONE = rf"\b[Ll]esson\s+{NUMBER}"
+SEVERAL = rf"\b[Ll]essons\s+(?:up\s+to\s+)?{NUMBER}(?:(?:\s+\([^)]*\))?(?:,|,?\s+(?:and|or|to))\s+{NUMBER})*"
 CODE = r"(?P<ticks>`+)[\s\S]+?(?P=ticks)"
 LEFT_ALONE = rf"{CODE}|(?P<dollars>\$+)[^$]+(?P=dollars)|^#.*|\[[^\]]*\]\([^)]*\)"  # and formulas, headings, links
 

@@ -61,8 +61,8 @@ def _prose(markdown: str, addresses: Mapping[str, str]) -> str:
         if not (line := found["formulas"]) or r"\\" in line:  # Sphinx sets a formula of several lines as one block
             return found[0]
         formulas = re.split(r"(?:\\qquad\s*)+", line)
-        if any(x.count("{") != x.count("}") or x.count(r"\left") != x.count(r"\right") for x in formulas):
-            formulas = [line]
+        if any(len(re.findall(r"{|\\left\b", x)) != len(re.findall(r"}|\\right\b", x)) for x in formulas):
+            formulas = [line]  # the gap is inside a bracket
         return "$${" + "}{".join(formulas) + "}$$"
 
     return re.sub(rf"{CODE}|\$\$(?P<formulas>[^$]+)\$\$", in_braces, with_links(markdown, addresses))

@@ -187,7 +187,7 @@ def test_every_doc_that_a_lesson_names_is_there_and_can_be_linked():
 @pytest.mark.parametrize(
     "linked",
     [
-        "See [lesson 04](a), 10 times, and [Lesson\n07](b).",
+        "See [lesson 04](a), 10 times, and [Lesson\n  07](b).",
         "It leans on lessons [04](a) (10 products), [07](b) (Adam and\nSGD) and [10](c).",
         "Lessons [04](a) to [10](c), the lessons up to [07](b), or lessons [04](a), [07](b), and 77.",
         "| Week | Lessons |\n|---|---|\n| 10 | [04](a), and begin [07](b) |\n| 04 | [lesson 10](c) |\n\n10 more",
@@ -201,8 +201,8 @@ def test_lessons_are_linked_however_prose_names_them(linked):
 
 
 def test_formulas_that_share_a_line_can_be_broken_apart():
-    text = r"$$a = 1, \qquad\qquad b = 2$$ $$\text{a \qquad b}$$ $$\left(a \qquad b\right)$$ `$$a$$`"
-    expected = r"$${a = 1, }{b = 2}$$ $${\text{a \qquad b}}$$ $${\left(a \qquad b\right)}$$ `$$a$$`"
+    text = r"$$a \leftarrow 1, \qquad\qquad b = 2$$ $$\text{a \qquad b}$$ $$\left(a \qquad b\right)$$ `$$a$$`"
+    expected = r"$${a \leftarrow 1, }{b = 2}$$ $${\text{a \qquad b}}$$ $${\left(a \qquad b\right)}$$ `$$a$$`"
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(text)])
     assert page("a", notebook, {}) == {"a.md": expected.encode()}
 
