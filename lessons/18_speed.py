@@ -7,7 +7,8 @@
 #
 # **In the paper:** section 5.2 and the last columns of Table 2, which give the cost of training in hours and in
 # floating-point operations. How to make it fast is taken for granted. This lesson leans on lessons 04 (matrix
-# products), 07 (Adam) and 13 (layer norm). The times that it prints are your machine's, and will vary from run to run.
+# products), 07 (Adam) and 13 (layer norm). The times that it prints belong to the machine that ran it, and vary from
+# run to run. The counts of operations and of bytes are the same everywhere.
 #
 # ## Predict
 #
@@ -35,6 +36,7 @@ import timeit
 
 import matplotlib.pyplot as plt
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from autograd import Tensor, context
 from lessons.show import exercises, figure, source
@@ -68,30 +70,34 @@ assert 0.9 < flops / rule < 1.1
 # the rule leaves them out; at the length of a sentence they are small.
 #
 # Now for the natural estimate. Measure how many FLOPs a second this machine does in a matrix product, and divide. To
-# time anything, run it a few times and take the least, because other programs can only ever add to it.
+# time anything, run it a few times and take the least, because other programs can only ever add to it. We also keep
+# NumPy to one core. Otherwise it would spread the matrix products over all the cores, and leave every other op on one.
 
 
 # %%
 def seconds(work) -> float:
-    return min(timeit.repeat(work, number=1, repeat=2))
+    with threadpool_limits(1):
+        return min(timeit.repeat(work, number=1, repeat=5))
 
 
 x, W = rng.standard_normal((512, 128), np.float32), rng.standard_normal((128, 256), np.float32)
 rate = 2 * 512 * 128 * 256 / seconds(lambda: x @ W)
 plain_seconds = seconds(lambda: forward(plain).backward())
 print(f"this machine multiplies at {rate / 1e9:.0f} billion FLOPs a second")
-print(f"so a step should take {1000 * flops / rate:.0f} ms, and it takes {1000 * plain_seconds:.0f} ms")
+print(f"at that rate a step's products take {1000 * flops / rate:.0f} ms")
+print(f"the whole step takes {1000 * plain_seconds:.0f} ms")
 
 # %% [markdown]
-# The estimate is well short. Do not guess why: ask a **profiler**, which notes the time spent inside each function.
-# Python comes with one. We add up its figures by file.
+# If the matrix products were all that mattered, those two times would be equal. How far apart they are depends on the
+# machine: the faster it multiplies, the more the rest of the step stands out. Do not guess where the rest goes: ask a
+# **profiler**, which notes the time spent inside each function. Python comes with one. We add up its figures by file.
 
 # %%
 import cProfile
 from collections import Counter
 from pathlib import Path
 
-with cProfile.Profile(builtins=False) as profile:
+with threadpool_limits(1), cProfile.Profile(builtins=False) as profile:
     forward(plain).backward()
 
 by_file = Counter()
@@ -101,9 +107,11 @@ for file, time in by_file.most_common(8):
     print(f"{time / by_file.total():4.0%}  {file}")
 
 # %% [markdown]
-# The matrix products are in `linalg.py`. Compare their share with your prediction. Some of the rest is the engine's own
-# book-keeping, in `graph.py` and `tensor.py`. But much of it goes on the likes of `indexing.py`, which only moves rows
-# about, and `arithmetic.py`, which works element by element. How can so little arithmetic take so long?
+# The matrix products are in `linalg.py`. Their share answers the prediction for this machine. (It can exceed our
+# estimate, since not every product runs at the rate that we measured.) The other lines are the engine's own
+# book-keeping, in `graph.py` and `tensor.py`, and small ops: `indexing.py` only moves rows about, and `arithmetic.py`
+# works element by element. If time went by FLOPs, all of those together would get less than 5%. What else does an op
+# spend time on?
 #
 # ## Counting the bytes
 #
@@ -147,9 +155,9 @@ fig.legend(loc="outside upper center", ncols=2)
 figure(fig, "18_shares", "Matrix products do nearly all the arithmetic, but the other ops move most of the bytes.")
 
 # %% [markdown]
-# There is the missing time. The small ops do almost none of the arithmetic, and most of the carrying. Our layer norm is
-# one line of mathematics, but the engine runs it as a string of ops, and most of them read a whole array and write a
-# new one. Then the backward pass does it all again.
+# The last bar changes from machine to machine, but the first two do not. The small ops do almost none of the
+# arithmetic, and most of the carrying. Our layer norm is one line of mathematics, but the engine runs it as a string of
+# ops, and most of them read a whole array and write a new one. Then the backward pass does it all again.
 #
 # ## Fusing
 #
@@ -239,10 +247,10 @@ assert np.linalg.norm(fused_gradient - plain_gradient) < 0.01 * np.linalg.norm(p
 # ### bfloat16
 #
 # A float32 has a sign, 8 bits of exponent, which set its range, and 23 bits of fraction, which set its precision. There
-# are two ways to get down to 16 bits. **float16** cuts both, to 5 and 10. **bfloat16** keeps all 8 bits of exponent,
-# and only 7 of fraction: it is simply the top half of a float32. We can imitate it by clearing the bottom half.
-# `view(np.uint32)` shows a float's bits as a whole number. `0xFFFF0000` is sixteen ones and then sixteen zeros, written
-# in base 16, and `&` keeps only the bits where it has a one.
+# are two ways to get down to 16 bits. **float16**, or fp16, cuts both, to 5 and 10. **bfloat16**, or bf16, keeps all 8
+# bits of exponent, and only 7 of fraction: it is simply the top half of a float32. We can imitate it by clearing the
+# bottom half. `view(np.uint32)` shows a float's bits as a whole number. `0xFFFF0000` is sixteen ones and then sixteen
+# zeros, written in base 16, and `&` keeps only the bits where it has a one.
 
 
 # %%
@@ -406,5 +414,6 @@ source(add_norm, projected_loss)
 # - Profile before you change anything. Count bytes as well as FLOPs, because small ops wait for memory.
 # - Fusing saves trips to memory. Keep the plain version, to test the fused one against.
 # - Store large arrays in bfloat16 if you can, but keep weights and sums in float32.
+#
 # One question about the paper's main result is left, for lesson 19. What would it take to run the paper's own
 # experiment?
