@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import tyro
 
@@ -85,7 +85,7 @@ def _refuse_repeats(flags: Any, argv: Sequence[str]) -> None:
 
 def parse_flags(program: str, flags: type[Options], argv: Sequence[str] | None) -> Options:
     """tyro reports a mistake in a box of many lines; keep the words of its first section."""
-    _refuse_repeats(flags, sys.argv[1:] if argv is None else argv)
+    _refuse_repeats(flags, argv := sys.argv[1:] if argv is None else argv)
     report = io.StringIO()
     try:
         with redirect_stderr(report):
@@ -100,4 +100,8 @@ def parse_flags(program: str, flags: type[Options], argv: Sequence[str] | None) 
     box = re.sub(r"\x1b\[[0-9;]*m|[│╰╯]", " ", report.getvalue()).partition("\n")[2]  # without colours, sides and title
     first = next((section for section in re.split(r"[─-]{3,}", box) if section.strip()), "")
     words = re.sub(r"^Error parsing \w+: | Got errors:.*", "", " ".join(first.split())).rstrip(".")
+    if re.match(r"Missing value for argument '\w", words):  # tyro says so of an unknown flag before a positional
+        known = {flag(field.name) for field in fields(cast(Any, flags))}
+        unknown = [x for x in argv if x[:1] == "-" and re.sub("(?<=^--)no-|=.*", "", x.replace("_", "-")) not in known]
+        words = f"Unrecognized options: {unknown[0]}" if unknown else words
     raise UserError(f"{words}; see {program} --help")

@@ -31,7 +31,8 @@ def report(run: FinishedRun, options: TrainOptions, runner: Any) -> None:
         print(f"\n{paragraph}", flush=True)
     if options.test and (words := overlap(run.path, [source for source, _ in run.test or ()], options.data_dir)):
         print(one_line(words), flush=True)
-    say(options.chosen_task.next_step.format(_as_typed(run.path)))
+    plugins = "".join(f" --plugin {_as_typed(path)}" for group in options.plugin for path in group)
+    say(options.chosen_task.next_step.format(_as_typed(run.path) + plugins))
 
 
 def _as_typed(path: Path) -> str:

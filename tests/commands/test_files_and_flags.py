@@ -115,3 +115,14 @@ def test_a_broken_pipe_on_windows_is_no_error(trained, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"A dog.\n")))
     monkeypatch.setattr("sys.stdout", mock.Mock(writelines=mock.Mock(side_effect=OSError(errno.EINVAL, "Invalid"))))
     assert main([str(trained)]) == 141
+
+
+def test_an_unknown_flag_is_named_wherever_it_stands(trained):
+    for arguments in (["--device", "cpu", trained, "A dog."], [trained, "--device", "cpu", "A dog."]):
+        assert "Unrecognized options: --device" in command("attention", *arguments).refusal()
+
+
+def test_the_command_that_training_suggests_has_its_plugin(small, tmp_path):
+    (plugin := tmp_path / "mine.py").touch()
+    last = command("train", *small, "--steps", 1, "--plugin", plugin, "--out", tmp_path / "run").err.splitlines()[-1]
+    assert "--plugin" in last and plugin.name in last

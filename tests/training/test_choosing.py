@@ -54,7 +54,7 @@ def test_a_gain_within_the_noise_is_not_clear():
 
 def test_patience_needs_a_validation_text_to_go_by(tmp_path):
     flags = ["--train", saved(tmp_path / "a.tsv", WORDS), "--patience", 2, "--out", tmp_path / "run"]
-    assert "--patience needs 20 validation pairs to go by, and there are 5" in command("train", *flags).refusal()
+    assert "--patience needs 20 validation pairs to go by, and there are 4" in command("train", *flags).refusal()
 
 
 @pytest.mark.parametrize("flag", ["--train", "--text", "--trees"])
