@@ -267,7 +267,7 @@ figure(fig, "17_averaging", "Between two checkpoints of one run lies a valley; b
 
 # %% [markdown]
 # Averaging helps only when the checkpoints differ by noise. In a short run that is still learning fast, the older ones
-# are simply worse. So the library validates the average, and keeps a single checkpoint instead if that does better.
+# are simply worse. So the library validates the average, and takes it only if it beats the last checkpoint clearly.
 #
 # ## Exercises
 #

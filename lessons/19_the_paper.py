@@ -255,7 +255,7 @@ figure(
 # | Batches | Sentences of similar length, to save padding | Drawn at random, since packed batches have none |
 # | Pieces | Byte-pair encoding of text that was already split into words | The same on raw text, so nothing is lost |
 # | First weights | Not stated | Small and random, so that each sub-layer starts by changing little |
-# | Final weights | The average of the last checkpoints | The same, unless one checkpoint validates better |
+# | Final weights | The average of the last checkpoints | The last one, unless others validate clearly better |
 # | BLEU | Not stated; the authors' scripts split at hyphens | sacreBLEU, and the paper's kind labelled apart |
 # | Parameters | 65 million | 63 million; lesson 14 accounts for the difference |
 #

@@ -1,4 +1,4 @@
-"""How tiny learns to translate: the quickest way to a good score that we have found. docs/results.md has the trials."""
+"""How tiny learns to translate: the quickest way to a good score that we have found. docs/departures.md says why."""
 
 import math
 
