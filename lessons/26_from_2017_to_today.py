@@ -69,7 +69,8 @@ for name, w in weights.items():
 #
 # The file has a line `STEP = 1`, which tells the check which model to expect. Make the change of step 1, and run
 # `python -m lessons check llama`. When that step passes, set `STEP = 2`, make the next change, and check again. Each
-# change replaces the model before it, so your file never needs to compute two of them.
+# change replaces the model before it, so your file never needs to compute two of them. Whenever a step passes, the
+# check keeps a copy as `llama-passed.py`, so the earlier steps stay passed while you work on the next.
 #
 # ## Step 1. The decoder alone
 #

@@ -52,12 +52,3 @@ def as_groups(given: Any, name: str) -> Groups:
     if not all(groups):
         raise UserError(f"{flag(name)} needs a file; give one, or leave the flag out")
     return groups
-
-
-def require_pairs(groups: Groups, name: str) -> None:
-    for files in groups:
-        if len(files) > 2:
-            raise UserError(
-                f"{flag(name)} takes a source and a target file, or one file of pairs; not {len(files)} files. "
-                "Repeat the flag to add more"
-            )

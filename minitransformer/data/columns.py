@@ -36,15 +36,10 @@ class Table:
         self.path, rows = path, json_rows(path) if is_json(path) else table_rows(path)
         first = list(islice(rows, FIRST_ROWS))
         texts = [[str(cell) for cell in cells] for _, cells in first]
-        self.above = next((i for i, x in enumerate(texts) if any(x) and not _REMARK.match(x[0])), 0)
-        self.header, named = [], {x for x in wanted.columns or () if not x.isdecimal()}
-        # A title has only one cell.
-        top = next((i for i, x in enumerate(texts) if i >= self.above and named <= {*x} and sum(map(bool, x)) > 1), -1)
-        if top >= 0 and (named or is_json(path) or _is_header(texts[top], texts[top + 1 :])):
-            self.header, self.above = texts[top], top + 1
-        self.left_out, self.rows = sum(map(any, texts[: self.above])), chain(first[self.above :], rows)
+        self.header, top = (texts[0], 1) if is_json(path) else _header_of(texts, wanted)
+        self.left_out, self.rows = sum(map(any, texts[:top])), chain(first[top:], rows)
 
-        body = [cells for cells in texts[self.above :] if any(cells)]
+        body = [cells for cells in texts[top:] if any(cells)]
         # A column that only some rows fill is still a column. In a single row, it is more likely a stray separator.
         counts = Counter(map(len, body)).most_common()
         widths = (n for i, (n, count) in enumerate(counts) if i == 0 or count >= max(2, len(body) / 10))
@@ -52,11 +47,11 @@ class Table:
         self.first_row = self.header or next(iter(body), [])
         if not wanted.columns and sum(bool(_RECORD.fullmatch(",".join(x))) for x in body) > len(body) / 2:
             raise UserError(f"the rows of {path} hold records, such as {quoted(body[0][-1])}; save it as JSON Lines")
-        self.taken = self._asked_for(wanted) or self._by_content(_columns(body, self.width))
+        self.taken = self._asked_for(wanted) or (self._by_content(_columns(body, self.width)) if body else (0, 1))
 
     def pairs(self, say: Say) -> Iterator[Pair]:
         """A blank row gives a pair of empty strings."""
-        source, target = (f"{i + 1} ({quoted(self.header[i])})" if self.header else i + 1 for i in self.taken)
+        source, target = (f"{i + 1} ({quoted(self.header[i])})" if self.header[i:] else i + 1 for i in self.taken)
         say(f"Took column {source} of {self.path.name} as the source, and column {target} as the target")
         if self.left_out and not is_json(self.path):
             say(f"Left out the header of {self.path.name}: {self.left_out} line(s)")
@@ -65,6 +60,8 @@ class Table:
             rows += 1
             if any(cells) and (len(cells) <= max(self.taken) or any(cells[self.width :])):
                 uneven.append(f"{place}: {len(cells)} column(s), not {self.width}")
+                if len(uneven) > FIRST_ROWS + rows / 1000:
+                    break
                 continue
             a, b = (cells[i] if i < len(cells) else "" for i in self.taken)
             if not all(isinstance(x, str) and not UNDECODED.search(x) for x in (a, b)):  # JSON can hold anything
@@ -128,11 +125,20 @@ def _columns(rows: Sequence[list[str]], width: int) -> list[list[str]]:
     return [[cells[i] if i < len(cells) else "" for cells in rows if any(cells)] for i in range(width)]
 
 
-def _is_header(cells: list[str], rows: Sequence[list[str]]) -> bool:
-    """Language codes beside a pair look like a header's names, but the rows below hold codes there too."""
-    below = _columns([row for row in rows if row != cells], len(cells))
-    own = [x for x, column in zip(cells, below, strict=True) if not (language(x) and _mostly(map(language, column)))]
-    return is_header(own, below) and not any(x.endswith((".", "!", "?")) and " " in x for x in cells)
+def _header_of(rows: list[list[str]], wanted: Wanted) -> tuple[list[str], int]:
+    """The header, if there is one, and how many rows stand above the pairs. A title fills few of its row's cells."""
+    top = next((i for i, cells in enumerate(rows) if any(cells) and not _REMARK.match(cells[0])), 0)
+    filled, names = [sum(map(bool, x)) for x in rows], {x for x in wanted.columns or () if not x.isdecimal()}
+    fewest = max(2, max(filled, default=0) / 2)
+    for i in (i for i in range(top, len(rows)) if filled[i] >= fewest and names <= {*rows[i]}):
+        # Language codes beside a pair look like a header's names, but the rows below hold codes there too.
+        below = _columns([cells for cells in rows[i:] if cells != rows[i]], len(rows[i]))
+        own = [
+            x for x, cells in zip(rows[i], below, strict=True) if not (language(x) and _mostly(map(language, cells)))
+        ]
+        has_a_sentence = any(x.endswith((".", "!", "?")) and " " in x for x in rows[i])
+        return (rows[i], i + 1) if names or (is_header(own, below) and not has_a_sentence) else ([], top)
+    return [], top
 
 
 def _kind(column: Sequence[str], name: str) -> Literal["text", "words", None]:

@@ -63,7 +63,8 @@ def listed(root: Path) -> Iterator[Path]:
 def describe(entry: Path) -> str:
     own = "files whose names were not recorded" if re.search("-[0-9a-f]{16}", entry.name) else "by name"
     day, origin = date.fromtimestamp(entry.stat().st_mtime), " ".join(_origin(entry).get("files", [own]))
-    return f"{entry.name:<26} {_size(entry) / 1e6:>9,.1f} MB  {day}  {origin}"
+    size = sum(path.stat().st_size for path in entry.glob("*/*"))
+    return f"{entry.name:<26} {size / 1e6:>9,.1f} MB  {day}  {origin}"
 
 
 def remove(entry: Path) -> None:
@@ -82,7 +83,3 @@ def _origin(entry: Path) -> dict[str, Any]:
         return dict(json.loads((entry / ORIGIN).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
-
-
-def _size(entry: Path) -> int:
-    return sum(path.stat().st_size for path in entry.glob("*/*"))

@@ -66,9 +66,6 @@ class Task(ABC):
         """The files of `train --test`, as `final_report` takes them."""
         raise UserError(f"--test is not for --task {self.name}; use `evaluate` after training")
 
-    def check_text(self, train: Groups, valid: Groups) -> None:  # noqa: B027
-        """Refuse what is wrong with the flags themselves, before any file is read."""
-
     # Its recipe.
     named_recipes: Mapping[str, Settings] = {}  # see `named_recipe`
     own_presets: Mapping[str, str] = {}  # those that no other task may take, and what each is

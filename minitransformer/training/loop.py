@@ -182,19 +182,22 @@ class Loop:
         On text unlike its own, such as unseen words, the lowest loss goes to weights that have learned almost nothing.
         """
         model, parts = self.trainer.model, in_parts(even_sample(self.data.valid, SCORED_TOKENS))
-        own, score = {name: x.copy() for name, x in model.state_dict().items()}, self.task.valid_score
+        own = {name: x.copy() for name, x in model.state_dict().items()}
 
-        def merits(weights: Weights) -> np.ndarray:
+        def scores(weights: Weights, tokens: int = SCORED_TOKENS) -> np.ndarray:
             model.load_state_dict(weights)
-            return np.array([score(self.runner, x) if self._has_scores else -self.trainer.validate(x) for x in parts])
+            return np.array([self.task.valid_score(self.runner, even_sample(part, tokens)) for part in parts])
+
+        def losses(weights: Weights) -> np.ndarray:
+            model.load_state_dict(weights)
+            return np.array([self.trainer.validate(part) for part in parts])
 
         try:
-            to_beat, rivals = merits(last), merits(rival)
-            if not is_clear(rivals - to_beat):
+            if not is_clear(scores(rival) - scores(last) if self._has_scores else losses(last) - losses(rival)):
                 return False
-            if self.task.score_name:
-                return is_clear([score(self.runner, even_sample(x, 300)) - USEFUL_SCORE for x in parts])
-            return is_clear(rivals + math.log(model.config.vocab_size))  # it does better than guessing
+            if not self.task.score_name:
+                return is_clear(self.watch.guessing - losses(rival))
+            return is_clear(scores(rival, 300) - np.minimum(scores(last, 300) + 0.5, USEFUL_SCORE))
         finally:
             model.load_state_dict(own)
 

@@ -64,9 +64,7 @@ class DataOptions(DataFlags):
         if given and not self._has_text_for(task) and self.data != "synthetic":
             fitting = flag(task.text_flag.name)
             raise UserError(f"{flag(given[0])} is not for --task {self.task}; give its text with {fitting}")
-        if self.files:
-            task.check_text(self._own_text, self.valid)
-        elif self.valid:
+        if self.valid and not self.files:
             raise UserError(f"--valid goes with {ANY_TEXT_FLAG}; a named data set brings its own")
         if self.pieces == "characters" and self.vocab_size:
             raise UserError("--pieces characters has one piece for each character; leave out --vocab-size")
@@ -75,8 +73,11 @@ class DataOptions(DataFlags):
         if self.columns and self.languages:
             raise UserError("--columns and --languages both pick the source and the target; give only one of them")
         has_table = task.has_columns and any(len(files) == 1 for files in (*self._own_text, *self.valid))
-        if self.columns and not has_table:
-            raise UserError("--columns picks from a table of pairs, and --train names none; leave it out")
+        if (self.columns or self.languages) and not has_table:
+            given_flag = "--columns" if self.columns else "--languages"
+            raise UserError(
+                f"{given_flag} picks from a table or JSON file of pairs, and --train names none; leave it out"
+            )
 
     @property
     def chosen_task(self) -> Task:
@@ -99,8 +100,6 @@ class DataOptions(DataFlags):
         return Wanted(self.columns and tuple(map(str, self.columns)), self.languages)
 
     def source(self, say: Say) -> Source:
-        if self.languages and not (self.files and self.chosen_task.has_columns):
-            raise UserError("--languages picks from a table or JSON file of pairs, given by --train; leave it out")
         if self.files:
             source = self.chosen_task.own_text(self._own_text, self.valid, self.wanted)
         else:

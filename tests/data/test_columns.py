@@ -143,6 +143,13 @@ def test_a_short_first_pair_above_sentences_is_a_pair(first, tmp_path):
     assert read(table(tmp_path, ",".join(first), "S T")) == [first, *PAIRS]
 
 
+def test_a_title_of_several_cells_and_an_empty_file(tmp_path):
+    path = table(tmp_path, "id,score,date,English,German", "n score date S T")
+    path.write_bytes(b"Details,Texts,,,\n" + path.read_bytes())
+    (tmp_path / "a.jsonl").touch()
+    assert read(path) == PAIRS and read(tmp_path / "a.jsonl") == []
+
+
 def test_a_rare_stray_tab_costs_only_its_row_and_is_counted(tmp_path):
     (tmp_path / "a.tsv").write_text("a\tb\n" * 2000 + "c\td\te\n")
     pairs = list(read_pairs([tmp_path / "a.tsv"], say=(said := []).append))

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import tyro
 
 from minitransformer.config import Search, Settings, TrainingConfig
-from minitransformer.console.flags import COLUMNS, Flag, Groups, require_pairs
+from minitransformer.console.flags import COLUMNS, Flag, Groups
 from minitransformer.console.streams import Say, say
 from minitransformer.data.columns import Wanted
 from minitransformer.data.corpus import TextPairs
@@ -109,12 +109,7 @@ class Translation(Task):
         return own_source(train, valid, wanted)._replace(reverse=lambda: own_source(train, valid, wanted, reverse=True))
 
     def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
-        require_pairs(files, "test")
         return [pair for group in files for pair in own_pairs(group, wanted, say)]
-
-    def check_text(self, train: Groups, valid: Groups) -> None:
-        require_pairs(train, "train")
-        require_pairs(valid, "valid")
 
     def recipe(self, preset: str, survey: Survey, given: Settings) -> Settings:
         settings = sized(preset, survey, given, tokens_a_piece=100)  # two languages need more pieces

@@ -6,7 +6,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from minitransformer.console.flags import require_pairs
 from minitransformer.console.streams import say
 from minitransformer.data.columns import Wanted
 from minitransformer.data.formats import read_parallel, sentences
@@ -73,7 +72,6 @@ def _as_they_are(options: Any, made: list[Path]) -> tuple[None, list[list[str]],
 
 
 def _translated(options: Any, made: list[Path]) -> tuple[list[str], list[list[str]], Systems]:
-    require_pairs(options.test, "test")
     wanted = Wanted(options.columns, options.languages)
     if wanted.columns and all(len(files) == 2 for files in options.test):
         raise UserError("--columns picks from a table, and --test has none; leave it out")

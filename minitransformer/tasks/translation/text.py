@@ -55,7 +55,7 @@ def _check_files(groups: Groups, wanted: Wanted) -> None:
                 "give its translation or, to train a model to copy, a copy of the file"
             )
     tables = [open_table(files[0], wanted) for files in groups if len(files) == 1]
-    orders = [[language(x.header[i]) or x.header[i] for i in x.taken] for x in tables if x.header]
+    orders = [[language(x.header[i]) or x.header[i] for i in x.taken] for x in tables if len(x.header) > 1]
     if any(x[::-1] in orders and x[0] != x[1] for x in orders):
         raise UserError("the files' headers name the columns in different orders; give --columns by name")
     if wanted.languages and [language(x) or x for x in wanted.languages] not in orders:
