@@ -26,7 +26,7 @@ def read_pairs(files: Sequence[Path], wanted: Wanted = Wanted(), say: Say = stre
     """(source, target) from one file or two. Whatever is left out, such as a header, is said."""
     if len(files) > 2:
         raise UserError(
-            f"give a source and a target file, or one file of pairs; not {len(files)} files. Repeat the flag to add more"
+            f"give a source and a target file, or one file of pairs; not {len(files)} files. Repeat the flag for more"
         )
     if len(files) == 2:
         if all(path.is_file() and not is_json(path) and has_columns(path) for path in files):

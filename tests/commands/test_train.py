@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from minitransformer import Trainer
-from tests.support import command, contents, merged, metrics, start_python
+from tests.support import ROOT, command, contents, merged, metrics, start_python
 
 
 def test_with_no_data_it_learns_the_grammar_offline(tmp_path, monkeypatch):
@@ -45,9 +45,9 @@ def test_real_text_trains(data_dir, tmp_path):
         ("--steps many", "--steps.*many"),
         ("--preset huge", "huge.*tiny"),
         ("--setps 3", "--setps"),
-        ("--valid one two three", "--valid takes .* not 3 files"),
+        ("--valid LICENSE Makefile README.md", "one file of pairs; not 3 files"),
         ("--max-ratio 0.5", "--max-ratio must be"),
-        ("--languages de en", "--languages picks from JSON, or from a table whose header"),
+        ("--languages de en", "--languages picks from a table or JSON file"),
         ("--d-ff 99999999999999999999", "--d-ff must be at most 65,536"),
         ("--layers 99999999", "--layers must be at most"),
         ("--threads 99999999", "--threads must be at most"),
@@ -55,7 +55,8 @@ def test_real_text_trains(data_dir, tmp_path):
         ("--pieces characters", "leave out --vocab-size"),
     ],
 )
-def test_a_mistake_gets_one_line_and_does_not_spoil_the_folder(small, tmp_path, flags, message):
+def test_a_mistake_gets_one_line_and_does_not_spoil_the_folder(small, tmp_path, flags, message, monkeypatch):
+    monkeypatch.chdir(ROOT)
     assert re.search(message, command("train", *merged(*small, *flags.split()), "--out", tmp_path / "run").refusal())
     assert command("train", *small, "--steps", 1, "--out", tmp_path / "run").status == 0
 

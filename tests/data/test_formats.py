@@ -138,7 +138,7 @@ def test_headers_of_other_kinds(header, tmp_path):
 
 
 def test_a_header_that_lacks_one_of_the_languages_is_refused(tmp_path):
-    with pytest.raises(UserError, match='not both of --languages en de. Its first row is: 1 "en", 2 "fr"'):
+    with pytest.raises(UserError, match=r'not both of --languages en de\. Its first row is: 1 "en", 2 "fr"'):
         read(tmp_path, "a.csv", "en,fr\nb,c\n")
 
 
