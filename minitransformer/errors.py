@@ -1,5 +1,7 @@
 """Mistakes that the user can mend, and how text from outside is shown."""
 
+import functools
+import logging
 import re
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
@@ -14,6 +16,11 @@ class UserError(ValueError):
 def one_line(text: str) -> str:
     """Take out line breaks and a terminal's control codes, so that text stays text, and stays one line."""
     return UNDECODED.sub("\ufffd", _REORDERING.sub("", _CONTROLS.sub(" ", text)))
+
+
+@functools.cache
+def say_once(message: str) -> None:
+    logging.getLogger("minitransformer").warning(one_line(message))
 
 
 def quoted(text: str) -> str:

@@ -8,12 +8,12 @@ only on long sentences, so we compare fingerprints of the source. `make twins` r
 import ast
 import functools
 import hashlib
-import logging
 from collections.abc import Callable
 from importlib import resources
 from typing import Any, NamedTuple
 
 from autograd import Tensor
+from minitransformer.errors import say_once
 from minitransformer.kernels import Kernels
 from minitransformer.model import Transformer
 
@@ -134,10 +134,6 @@ class Fused(Kernels):
         return logits.__self__.embedding if self.knows_logits(logits) and logits.__self__.logit_bias is None else None
 
 
-@functools.cache  # says it once
 def mention_edits() -> None:
-    if EDITED:
-        logging.getLogger("minitransformer").warning(
-            "You have edited %s. What is written there is what runs, more slowly; the rest stays fused",
-            ", ".join(EDITED),
-        )
+    if files := ", ".join(EDITED):
+        say_once(f"You have edited {files}. What is written there is what runs, more slowly; the rest stays fused")

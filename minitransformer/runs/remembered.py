@@ -1,11 +1,9 @@
 """A run folder stores no code. It remembers what code trained it, so that other code is never used unnoticed."""
 
-import functools
-import logging
 from dataclasses import asdict
 from pathlib import Path
 
-from minitransformer.errors import UserError, one_line
+from minitransformer.errors import UserError, say_once
 from minitransformer.fast.twins import EDITED, fingerprint
 from minitransformer.kernels import Kernels
 from minitransformer.parts import FILES, PARTS, SETTINGS, find_part
@@ -68,8 +66,3 @@ def check_to_export(run: Path, config: RunConfig) -> None:
 def _mention_changes(run: Path, config: RunConfig, ignored: set[str]) -> None:
     if changed := sorted({name for name, _ in config.formulas.items() ^ formulas_in_use(config).items()} - ignored):
         say_once(f"{run} was trained with another version of {', '.join(changed)}; the one that is saved now is used")
-
-
-@functools.cache  # `train` opens its run again at the end
-def say_once(message: str) -> None:
-    logging.getLogger("minitransformer").warning(one_line(message))

@@ -10,7 +10,8 @@ import pytest
 from autograd import log_softmax
 from minitransformer import PLAIN, PRESETS, ModelConfig, Trainer, Transformer
 from minitransformer.decoding.cache import CachedDecoder, UncachedDecoder
-from minitransformer.fast import cuda, sizing
+from minitransformer.errors import say_once
+from minitransformer.fast import sizing
 from minitransformer.fast.choose import choose_adam
 from minitransformer.fast.cuda import CudaKernels, launch, self_check
 from tests.cuda.helpers import EMULATED, PRECISIONS, each_precision, stand_in_only
@@ -71,7 +72,7 @@ def test_a_replaced_field_is_used_among_the_fused_ones(name):
     ],
 )
 def test_a_shape_that_is_not_covered_runs_plain_and_says_so_once(change, message, caplog):
-    cuda._falls_back.cache_clear()
+    say_once.cache_clear()
     assert_steps_match_plain(CudaKernels(precision=PRECISIONS[-1]), replace(CONFIG, layers=1, **change))
     assert sum(f"slower plain code for {message}" in said for said in caplog.messages) == 1
 
@@ -88,7 +89,7 @@ def test_a_shape_that_is_not_covered_runs_plain_and_says_so_once(change, message
     ],
 )
 def test_the_variations_match_plain(precision, change, messages, caplog):
-    cuda._falls_back.cache_clear()
+    say_once.cache_clear()
     assert_steps_match_plain(CudaKernels(precision=precision), replace(CONFIG, layers=1, **change))
     assert caplog.messages == [f"Using the slower plain code for {message}" for message in messages]
 
@@ -170,7 +171,7 @@ def test_activations_never_pass_through_cupys_own_kernels(norm, monkeypatch):
 @each_precision
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_runs_fused_and_passes_the_check_with_room_to_spare(preset, precision, caplog, monkeypatch):
-    cuda._falls_back.cache_clear()
+    say_once.cache_clear()
     config = PRESETS[preset]
     if EMULATED:  # a thread at a time is slow; the sizes that choose the kernels stay
         config = replace(config, vocab_size=100, d_ff=64)

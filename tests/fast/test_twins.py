@@ -8,10 +8,10 @@ import pytest
 
 from autograd import Tensor
 from minitransformer import FAST_CPU, PLAIN, Trainer, Transformer
+from minitransformer.errors import say_once
 from minitransformer.fast import twins
 from minitransformer.layers.dropout import Drop
 from minitransformer.layers.packing import Layout
-from minitransformer.runs.remembered import say_once
 from tests.fast.edits import EDITS, WRITTEN, assert_is_obeyed, copy_with, report_of, write_text
 from tests.support import ROOT, SMALL_MODEL, calls_of, command, python
 
@@ -67,7 +67,7 @@ def test_an_edit_of_muon_is_obeyed_and_keeps_no_run_from_export(trained, tmp_pat
     assert type(Trainer(Transformer(SMALL_MODEL, replace(FAST_CPU)), optimizer="muon").optimizer).__name__ == "Muon"
     assert command("export", trained, "--format", "marian", "--out", tmp_path / "out").status == 0
     assert "another version" not in caplog.text
-    twins.mention_edits.cache_clear()
+    say_once.cache_clear()
 
 
 def test_comments_docstrings_layout_and_line_ends_make_no_difference():

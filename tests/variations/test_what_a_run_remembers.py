@@ -7,9 +7,9 @@ import pytest
 from safetensors.numpy import load_file
 
 from minitransformer import check_part, register
+from minitransformer.errors import say_once
 from minitransformer.layers.attention import attention
 from minitransformer.parts import PARTS
-from minitransformer.runs.remembered import say_once
 from tests.support import command
 
 PLUGIN = """

@@ -1,7 +1,5 @@
 """The fused kernels for NVIDIA GPUs. Importing this needs CuPy. docs/gpu.md describes the design."""
 
-import functools
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from autograd import Tensor, is_grad_enabled, op
+from minitransformer.errors import say_once
 from minitransformer.fast.cuda import attention, embedding, layer_norm, linear, loss, residual
 from minitransformer.fast.cuda.arrays import BFLOAT16, FLOAT32
 from minitransformer.fast.cuda.deferred import Projection, parts_of
@@ -179,7 +178,6 @@ def _covers_heads(d_k: int, d_v: int, p: float) -> bool:
     return True
 
 
-@functools.cache  # says each thing once
 def _falls_back(name: str, reason: str) -> bool:
-    logging.getLogger("minitransformer").warning("Using the slower plain code for %s: %s", name, reason)
+    say_once(f"Using the slower plain code for {name}: {reason}")
     return False
