@@ -1,6 +1,6 @@
 """NumPy's functions, for Tensors. This is also the module that `array_module` returns for a Tensor."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Never
 
 import numpy as np
@@ -8,51 +8,33 @@ import numpy as np
 from autograd.backend import Axis, array_module, device_of
 from autograd.mistakes import check_keywords
 from autograd.ops import arithmetic, elementwise, indexing, linalg, shaping
-from autograd.tensor import Tensor, apply, operands, unwrap
+from autograd.tensor import ArrayOp, Tensor, apply, operands, unwrap
 
 
 def asarray(x: Any) -> Tensor:
     return x if isinstance(x, Tensor) else Tensor(x)
 
 
-def exp(x: Any) -> Tensor:
-    return apply(elementwise.exp, asarray(x))
+def _of_one(array_op: ArrayOp) -> Callable[[Any], Tensor]:
+    """Make a function of an op that has one input. It takes a Tensor, an array, a list or a number."""
+
+    def function(x: Any) -> Tensor:
+        return apply(array_op, asarray(x))
+
+    function.__name__ = function.__qualname__ = array_op.__name__  # for error messages, and for pickle
+    return function
 
 
-def log(x: Any) -> Tensor:
-    return apply(elementwise.log, asarray(x))
-
-
-def log1p(x: Any) -> Tensor:
-    return apply(elementwise.log1p, asarray(x))
-
-
-def sqrt(x: Any) -> Tensor:
-    return apply(elementwise.sqrt, asarray(x))
-
-
-def sin(x: Any) -> Tensor:
-    return apply(elementwise.sin, asarray(x))
-
-
-def cos(x: Any) -> Tensor:
-    return apply(elementwise.cos, asarray(x))
-
-
-def tanh(x: Any) -> Tensor:
-    return apply(elementwise.tanh, asarray(x))
-
-
-def sigmoid(x: Any) -> Tensor:
-    return apply(elementwise.sigmoid, asarray(x))
-
-
-def relu(x: Any) -> Tensor:
-    return apply(elementwise.relu, asarray(x))
-
-
-def softplus(x: Any) -> Tensor:
-    return apply(elementwise.softplus, asarray(x))
+exp = _of_one(elementwise.exp)
+log = _of_one(elementwise.log)
+log1p = _of_one(elementwise.log1p)
+sqrt = _of_one(elementwise.sqrt)
+sin = _of_one(elementwise.sin)
+cos = _of_one(elementwise.cos)
+tanh = _of_one(elementwise.tanh)
+sigmoid = _of_one(elementwise.sigmoid)
+relu = _of_one(elementwise.relu)
+softplus = _of_one(elementwise.softplus)
 
 
 def softmax(x: Any, axis: Axis = -1, **others: Never) -> Tensor:

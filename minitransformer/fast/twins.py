@@ -18,7 +18,7 @@ from minitransformer.kernels import Kernels
 from minitransformer.model import Transformer
 
 FINGERPRINTS: dict[str, str] = {
-    "autograd/functions.py": "fe7815dc78aef57d",
+    "autograd/functions.py": "1074b3e579053f34",
     "autograd/graph.py": "8d6075c29515dec3",
     "autograd/ops/arithmetic.py": "385a61d0c4f21744",
     "autograd/ops/elementwise.py": "4734e6b7686e005f",
