@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from autograd import context
 from autograd.backend import Array, Axis, Backward, array_module, check_same_device, device_of, is_floating, widened
 from autograd.graph import Edge, Node, Version, backpropagate, checksums_of
-from autograd.mistakes import check_conversion, check_keywords, check_size_is_not_called
+from autograd.mistakes import check_keywords
 from autograd.ops import arithmetic, elementwise, indexing, linalg, probability, reduction, shaping
 
 ArrayOp: TypeAlias = Callable[..., tuple[Array, Backward]]
@@ -270,7 +270,6 @@ class Tensor:
 
     @property
     def size(self) -> int:
-        check_size_is_not_called(sys._getframe(1))
         return self._data.size
 
     @property
@@ -285,9 +284,6 @@ class Tensor:
         return self._data.item()
 
     def __float__(self) -> float:
-        freed = self.node is not None and self.node.backward is None  # after backward, there is no gradient to lose
-        if self.requires_grad and context.is_grad_enabled() and not freed:
-            check_conversion(sys._getframe(1))
         return float(self.item())
 
     def __int__(self) -> int:

@@ -328,6 +328,25 @@ assert all(record["exactly right"] < 0.6 for record in records.values())
 #   fault that more data will not mend.
 # - **A held-out score:** it translates sentences that it has never seen, with no teacher.
 #
+# One fault can pass all of these: losing *part* of a gradient. Python's `math` functions cause it. `math.exp(x)` turns
+# the Tensor into a plain number first, and the engine treats a plain number as a constant. The value is right, and
+# there is no error. Take $x e^x$, whose slope at 1 is $e + e$.
+
+# %%
+import math
+
+from autograd import Tensor, exp, grad, gradcheck
+
+x = Tensor(1.0, requires_grad=True)
+(whole,), (partial,) = grad(x * exp(x), x), grad(x * math.exp(x), x)
+print(f"slope with autograd's exp: {whole:.2f}    with math.exp: {partial:.2f}")
+assert math.isclose(whole.item(), 2 * math.e) and math.isclose(partial.item(), math.e)
+assert not gradcheck(lambda x: x * math.exp(x), [x], raise_exception=False)
+
+# %% [markdown]
+# Half of the slope is missing. `float(x)`, `x.item()` and `x.data` cut the graph in the same way. So keep `math` for
+# constants, such as $\sqrt{d_k}$, and give any formula of your own to `gradcheck` (lesson 05), which does notice.
+#
 # ## Exercises
 #
 # 1. **`diagnose_runs`** returns your verdict on each of the runs A to F. If one is wrong, the check tells you what

@@ -27,7 +27,7 @@ FINGERPRINTS: dict[str, str] = {
     "autograd/ops/probability.py": "524f07457c8560d3",
     "autograd/ops/reduction.py": "bc6370ea5dec9a52",
     "autograd/ops/shaping.py": "011f79344980d5a0",
-    "autograd/tensor.py": "48f09482b01dc996",
+    "autograd/tensor.py": "5626061fdbfc7e4d",
     "minitransformer/decoding/cache.py": "127aad248ea8c09c",
     "minitransformer/decoding/search.py": "91952bdab8bc39a3",
     "minitransformer/kernels.py": "79d66a7f4f45dfbf",
