@@ -8,17 +8,17 @@ only on long sentences, so we compare fingerprints of the source. `make twins` r
 import ast
 import functools
 import hashlib
-import logging
 from collections.abc import Callable
 from importlib import resources
 from typing import Any, NamedTuple
 
 from autograd import Tensor
+from minitransformer.errors import say_once
 from minitransformer.kernels import Kernels
 from minitransformer.model import Transformer
 
 FINGERPRINTS: dict[str, str] = {
-    "autograd/functions.py": "fe7815dc78aef57d",
+    "autograd/functions.py": "1074b3e579053f34",
     "autograd/graph.py": "8d6075c29515dec3",
     "autograd/ops/arithmetic.py": "385a61d0c4f21744",
     "autograd/ops/elementwise.py": "4734e6b7686e005f",
@@ -27,7 +27,7 @@ FINGERPRINTS: dict[str, str] = {
     "autograd/ops/probability.py": "524f07457c8560d3",
     "autograd/ops/reduction.py": "bc6370ea5dec9a52",
     "autograd/ops/shaping.py": "011f79344980d5a0",
-    "autograd/tensor.py": "48f09482b01dc996",
+    "autograd/tensor.py": "5626061fdbfc7e4d",
     "minitransformer/decoding/cache.py": "127aad248ea8c09c",
     "minitransformer/decoding/search.py": "91952bdab8bc39a3",
     "minitransformer/kernels.py": "79d66a7f4f45dfbf",
@@ -134,10 +134,6 @@ class Fused(Kernels):
         return logits.__self__.embedding if self.knows_logits(logits) and logits.__self__.logit_bias is None else None
 
 
-@functools.cache  # says it once
 def mention_edits() -> None:
-    if EDITED:
-        logging.getLogger("minitransformer").warning(
-            "You have edited %s. What is written there is what runs, more slowly; the rest stays fused",
-            ", ".join(EDITED),
-        )
+    if files := ", ".join(EDITED):
+        say_once(f"You have edited {files}. What is written there is what runs, more slowly; the rest stays fused")
