@@ -23,8 +23,8 @@ from benchmarks.wmt_sample import wmt_sample
 from minitransformer.data.batching import Batches
 from minitransformer.data.corpus import TextPairs
 from minitransformer.data.encoding import SIDES, open_split
-from minitransformer.fast.lanes import shards
 from minitransformer.fast.sizing import MOST_SHARD_TOKENS
+from minitransformer.training.lanes import shards
 
 FRENCH_PAIRS = 40_836_715
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from minitransformer import TrainOptions, run_training
 from minitransformer.console.streams import say
 from minitransformer.data.download import data_folders
+from minitransformer.files.locks import locked
 from minitransformer.runs.folder import RunFolder
-from minitransformer.runs.locks import locked
 
 NAME = "lessons-toy-run"
 

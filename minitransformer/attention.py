@@ -8,15 +8,15 @@ from typing import Literal
 import tyro
 
 from minitransformer.cli import command
-from minitransformer.console.options import PluginOptions, PrefixOptions
+from minitransformer.cli.options import PluginOptions, PrefixOptions
 from minitransformer.console.streams import say
 from minitransformer.errors import UserError, one_line
+from minitransformer.files.storage import replacing
 from minitransformer.pictures.page import attention_page
 from minitransformer.pictures.weights import Kind, attention_weights
 from minitransformer.pictures.words import focus_on
 from minitransformer.runs.folder import RunFolder
 from minitransformer.runs.loading import open_run, require_task, tasks_for
-from minitransformer.runs.storage import replacing
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from minitransformer.console.streams import say
 from minitransformer.errors import UserError, flag
 from minitransformer.experiments.measure import Measured, measure
 from minitransformer.experiments.report import PERPLEXITY, plot, table
+from minitransformer.files.storage import replacing
 from minitransformer.parts import run_plugins
 from minitransformer.runs.folder import RunFolder
-from minitransformer.runs.storage import replacing
 from minitransformer.training.options import SETTINGS, TrainOptions
 from minitransformer.training.settings import new_config
 

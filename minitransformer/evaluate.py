@@ -9,8 +9,8 @@ from typing import Any
 import tyro
 
 from minitransformer.cli import command
+from minitransformer.cli.options import DecodingOptions
 from minitransformer.console.flags import Files, as_groups, with_flags
-from minitransformer.console.options import DecodingOptions
 from minitransformer.console.streams import say
 from minitransformer.errors import UserError, flag, one_line
 from minitransformer.formats.pretrained import family_of

@@ -10,9 +10,9 @@ import tyro
 
 from minitransformer.cli import command
 from minitransformer.console.streams import say
+from minitransformer.files.new_folder import new_folder
 from minitransformer.formats.common import check_settings
 from minitransformer.formats.ctranslate2 import write_ctranslate2
-from minitransformer.formats.folder import new_folder
 from minitransformer.formats.marian import write_marian
 from minitransformer.runs.folder import RunFolder
 from minitransformer.runs.loading import load, require_task, tasks_for

@@ -8,7 +8,7 @@ from pathlib import Path
 import tyro
 
 from minitransformer.cli import command
-from minitransformer.console.options import DeviceOptions
+from minitransformer.cli.options import DeviceOptions
 from minitransformer.decoding.sampling import Sampling
 from minitransformer.errors import one_line
 from minitransformer.runs.loading import load_generator

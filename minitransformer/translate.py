@@ -11,8 +11,8 @@ from pathlib import Path
 import tyro
 
 from minitransformer.cli import command
-from minitransformer.console.options import DecodingOptions
-from minitransformer.console.piping import blocks, lines_to, standard_input
+from minitransformer.cli.options import DecodingOptions
+from minitransformer.cli.piping import blocks, lines_to, standard_input
 from minitransformer.console.streams import say
 from minitransformer.data.formats import sentences
 from minitransformer.errors import UserError

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from minitransformer.runs.storage import keep_private
+from minitransformer.files.storage import keep_private
 from tests.support import command, merged
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")

@@ -15,9 +15,9 @@ from minitransformer.cli import run_command
 from minitransformer.errors import one_line
 from minitransformer.experiments.report import PERPLEXITY, plot, table
 from minitransformer.fast.choose import Device
+from minitransformer.files.storage import check_version, replacing
 from minitransformer.runs.folder import RunFolder
 from minitransformer.runs.metrics import read_metrics
-from minitransformer.runs.storage import check_version, replacing
 from minitransformer.tasks.translation import DataName
 from minitransformer.tasks.translation.bleu import score
 from minitransformer.tasks.translation.datasets import is_tokenised, load_dataset

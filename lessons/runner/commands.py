@@ -18,7 +18,7 @@ from lessons.runner.steps import LLAMA, keep, steps_kept
 from lessons.runner.stubs import stub_source
 from lessons.runner.workspace import file_of, fingerprint, make_workspace, read, workspace
 from minitransformer.errors import UserError, one_line
-from minitransformer.runs.storage import writing
+from minitransformer.files.storage import writing
 
 FORMAT_VERSION = 1  # of `check --json`; see docs/instructors.md
 HINTS = ("The idea", "The formula", "The shapes and details")

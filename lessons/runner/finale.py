@@ -19,10 +19,10 @@ from lessons.runner.parent import check_file
 from minitransformer import FAST_CPU, PLAIN, Kernels, TrainOptions, UserError, run_training
 from minitransformer.errors import one_line
 from minitransformer.fast.choose import choose_adam
+from minitransformer.files.storage import writing
 from minitransformer.optim import Adam
 from minitransformer.runs.folder import RunFolder
 from minitransformer.runs.loading import open_run
-from minitransformer.runs.storage import writing
 from minitransformer.train import report
 from minitransformer.training.settings import default_out
 

@@ -19,7 +19,7 @@ from lessons.runner.stubs import stub_source
 from lessons.runner.workspace import file_of
 from minitransformer.console.streams import say
 from minitransformer.errors import UserError, spreadsheet_cell
-from minitransformer.runs.storage import replacing
+from minitransformer.files.storage import replacing
 
 Mark = tuple[int, Result]  # an exercise's lesson, and its verdict
 

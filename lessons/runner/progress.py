@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lessons.runner.workspace import make_workspace, workspace
 from minitransformer.errors import UserError
-from minitransformer.runs.storage import check_version, replacing
+from minitransformer.files.storage import check_version, replacing
 
 PROGRESS_VERSION = 1
 

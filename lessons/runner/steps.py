@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lessons.projects import project
 from lessons.runner.result import Result
-from minitransformer.runs.storage import replacing
+from minitransformer.files.storage import replacing
 
 LLAMA, KEPT = 26, "llama-passed.py"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from lessons.projects import PROJECTS
-from minitransformer.runs.storage import writing
+from minitransformer.files.storage import writing
 
 
 def workspace() -> Path:

@@ -14,8 +14,8 @@ import platformdirs
 
 from minitransformer.console.streams import Say
 from minitransformer.errors import UserError
-from minitransformer.runs.locks import locked
-from minitransformer.runs.storage import flush, rename
+from minitransformer.files.locks import locked
+from minitransformer.files.storage import flush, rename
 
 RETRIES = 3
 CHUNK_BYTES = 1 << 18

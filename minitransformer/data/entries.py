@@ -12,8 +12,8 @@ from typing import Any
 from minitransformer.console.streams import Say
 from minitransformer.data.source import Source
 from minitransformer.errors import UserError
-from minitransformer.runs.locks import locked
-from minitransformer.runs.storage import keep_private, writing
+from minitransformer.files.locks import locked
+from minitransformer.files.storage import keep_private, writing
 
 ORIGIN = "origin.json"
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minitransformer.data.encoding import Encoded
-from minitransformer.runs.storage import Damaged, check_version, checksum
+from minitransformer.files.storage import Damaged, check_version, checksum
 
 PREPARED_VERSION = 2
 MANIFEST = "manifest.json"

@@ -18,8 +18,8 @@ from minitransformer.data.source import Source
 from minitransformer.data.survey import Survey
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
-from minitransformer.runs.locks import locked
-from minitransformer.runs.storage import Damaged, flush, keep_private, rename, writing
+from minitransformer.files.locks import locked
+from minitransformer.files.storage import Damaged, flush, keep_private, rename, writing
 
 Vocabulary = int | Literal["characters"] | Tokenizer  # how many subwords to learn; single characters; or one to reuse
 Content = dict[str, Any]

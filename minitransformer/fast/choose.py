@@ -17,7 +17,6 @@ from minitransformer.fast.cpu import FAST_CPU, CpuKernels
 from minitransformer.fast.cpu.adam import CpuAdam
 from minitransformer.fast.cpu.decoder import WIDEST_BEAM, PooledDecoder
 from minitransformer.fast.installed import OLDEST_CUPY, how_to_mend_cupy
-from minitransformer.fast.lanes import Lanes
 from minitransformer.fast.muon import StackedMuon
 from minitransformer.fast.twins import Fused, mention_edits, usable_twins
 from minitransformer.kernels import PLAIN, Kernels
@@ -25,6 +24,7 @@ from minitransformer.layers.packing import Packed
 from minitransformer.model import Transformer
 from minitransformer.optim import Adam
 from minitransformer.parts import Optimizer, find_part
+from minitransformer.training.lanes import Lanes
 from minitransformer.variations.muon import Muon
 
 Device = Literal["auto", "cpu", "cuda"]

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from minitransformer.errors import UserError, one_line
+from minitransformer.files.storage import replacing
 from minitransformer.runs.folder import RunConfig
-from minitransformer.runs.storage import replacing
 
 Axis = Literal["step", "tokens", "seconds"]
 AXIS_LABELS = {"step": "step", "tokens": "target tokens", "seconds": "seconds of training"}

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minitransformer.errors import UserError
+from minitransformer.files.storage import Damaged, load_arrays, save_arrays, writing
 from minitransformer.runs.folder import RunFolder, rank
-from minitransformer.runs.storage import Damaged, load_arrays, save_arrays, writing
 
 
 class Validation(NamedTuple):

@@ -15,8 +15,7 @@ import numpy as np
 from minitransformer.config import Limits, ModelConfig, Search, TrainingConfig
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError, require_unicode
-from minitransformer.module import Module
-from minitransformer.runs.storage import (
+from minitransformer.files.storage import (
     FORMAT_VERSION,
     SCRATCH,
     Damaged,
@@ -27,6 +26,7 @@ from minitransformer.runs.storage import (
     save_arrays,
     writing,
 )
+from minitransformer.module import Module
 from minitransformer.tasks import DEFAULT_TASK, TASKS
 
 SYSTEM_FILES = ("Thumbs.db", "desktop.ini", "lost+found")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from minitransformer.errors import UserError
-from minitransformer.runs.storage import writing
+from minitransformer.files.storage import writing
 
 COLUMNS = ("step", "loss", "lr", "tokens", "seconds")
 

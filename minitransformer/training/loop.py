@@ -16,13 +16,13 @@ from minitransformer.data.batching import Batches
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.subword_dropout import SubwordDropout
 from minitransformer.errors import UserError
+from minitransformer.files.storage import keep_private
 from minitransformer.layers.packing import Pairs
 from minitransformer.optim import inverse_sqrt_schedule, linear_schedule, paper_peak
 from minitransformer.runs.checkpoints import Checkpoints, State, Validation
 from minitransformer.runs.folder import RunConfig, RunFolder, rank
 from minitransformer.runs.keeper import Keeper, Weights
 from minitransformer.runs.metrics import Metrics
-from minitransformer.runs.storage import keep_private
 from minitransformer.tasks.task import Task, even_sample, in_parts, is_clear
 from minitransformer.training.divergence import Watch, require_finite
 from minitransformer.training.progress import Progress

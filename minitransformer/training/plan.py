@@ -14,11 +14,11 @@ from minitransformer.data.prepared import PreparedText, Vocabulary, find_encoded
 from minitransformer.data.survey import Survey
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError, quoted
+from minitransformer.files.locks import locked
+from minitransformer.files.storage import writing
 from minitransformer.runs.checkpoints import Checkpoints, State
 from minitransformer.runs.folder import RunConfig, RunFolder
-from minitransformer.runs.locks import locked
 from minitransformer.runs.remembered import check_to_resume, formulas_in_use
-from minitransformer.runs.storage import writing
 from minitransformer.tasks.task import FEWEST_TO_CHOOSE
 from minitransformer.training import settings
 from minitransformer.training.loop import reason_to_stop

@@ -7,13 +7,13 @@ from typing import Any, Literal
 from minitransformer.config import PRESETS, Limits, ModelConfig, Search, Settings, TrainingConfig
 from minitransformer.data.survey import Survey
 from minitransformer.errors import UserError, flag, one_line
-from minitransformer.fast.lanes import MAX_THREADS
 from minitransformer.fast.threads import usable_cores
 from minitransformer.parts import SETTINGS
 from minitransformer.runs.folder import RunConfig
 from minitransformer.runs.remembered import require_parts
 from minitransformer.tasks import DEFAULT_TASK, TASKS
 from minitransformer.tasks.recipes import fine_tuning, named_recipe
+from minitransformer.training.lanes import MAX_THREADS
 from minitransformer.training.options import TrainOptions
 
 CORES_IN_A_GPU = 20  # a guess, for recipes that suit the work that --minutes will allow

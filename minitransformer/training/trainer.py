@@ -8,12 +8,12 @@ import numpy as np
 from autograd import Tensor, array_module, no_grad
 from autograd.backend import Array
 from minitransformer.fast.choose import choose_optimizer, choose_replay
-from minitransformer.fast.lanes import Lanes
 from minitransformer.fast.sizing import choose_shard_tokens
 from minitransformer.layers.dropout import Noise
 from minitransformer.layers.packing import Pairs
 from minitransformer.model import Transformer
 from minitransformer.optim import Adam
+from minitransformer.training.lanes import Lanes
 from minitransformer.training.workers import Workers
 
 

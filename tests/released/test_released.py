@@ -14,7 +14,7 @@ import pytest
 
 from minitransformer import load
 from minitransformer.data.manifest import PREPARED_VERSION
-from minitransformer.runs.storage import FORMAT_VERSION
+from minitransformer.files.storage import FORMAT_VERSION
 from tests.support import command, contents, metrics
 from tests.training.test_run import script_validation
 

@@ -14,11 +14,11 @@ from minitransformer.decoding.sampling import Sampling, check_seed
 from minitransformer.decoding.tracing import Trace, trace
 from minitransformer.errors import UserError, require_unicode
 from minitransformer.fast.choose import choose_decoder
-from minitransformer.fast.lanes import shards
 from minitransformer.fast.sizing import choose_shard_tokens, choose_threads
 from minitransformer.layers.packing import START, Packed, Pairs
 from minitransformer.tasks.generation.model import LanguageModel
 from minitransformer.tasks.generation.running_text import encode_stream, windows
+from minitransformer.training.lanes import shards
 
 
 class Window:

@@ -9,7 +9,7 @@ import numpy as np
 from sacrebleu.metrics import CHRF
 
 from minitransformer.errors import one_line, spreadsheet_cell
-from minitransformer.runs.storage import replacing
+from minitransformer.files.storage import replacing
 from minitransformer.tasks.task import Report
 from minitransformer.tasks.translation.bleu import Scores, bleu_of, compose
 from minitransformer.tasks.translation.paper_bleu import PaperScore

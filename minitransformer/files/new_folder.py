@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from minitransformer.errors import UserError
-from minitransformer.runs.storage import flush, keep_private, rename, writing
+from minitransformer.files.storage import flush, keep_private, rename, writing
 
 
 @contextmanager

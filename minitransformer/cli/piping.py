@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from minitransformer.console.streams import say
 from minitransformer.data.text import MAX_LINE, line_end, stream_lines
 from minitransformer.errors import UserError
-from minitransformer.runs.storage import flush, rename, replacing, writing
+from minitransformer.files.storage import flush, rename, replacing, writing
 
 BLOCK = 1 << 18  # characters that are worked on at a time
 
