@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from minitransformer import UserError
+from minitransformer.files import storage
 from minitransformer.files.storage import Damaged, load_arrays, replacing, save_arrays
-from minitransformer.runs import storage
 
 
 def test_a_transposed_array_comes_back_equal(tmp_path):

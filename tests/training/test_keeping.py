@@ -12,7 +12,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from minitransformer import Trainer, load
-from minitransformer.runs import storage
+from minitransformer.files import storage
 from minitransformer.training.divergence import Watch
 from tests.support import command, contents, merged, metrics, start_python
 from tests.training.test_run import checkpoint, kept_steps, script_validation

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from minitransformer.runs import storage
+from minitransformer.files import storage
 from tests.support import assert_same_run, command, contents, merged, metrics, python, start_python
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
