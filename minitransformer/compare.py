@@ -57,7 +57,7 @@ def main(options: Options) -> None:
     home, seeds, runs = options.out or Path("runs/compare"), range(options.seeds), dict[tuple[str, int], Measured]()
     for seed in seeds:  # every row once before any twice, so that a row that fails does so early
         for row, flags in rows.items():
-            run = home / f"{row}-seed-{(number := (options.seed or 0) + seed)}"
+            run = home / f"{row.replace(':', '_')}-seed-{(number := (options.seed or 0) + seed)}"
             runs[row, seed] = measure(
                 replace(flags, out=run, seed=number), run, runs["base", 0].scored_on if runs else None
             )
@@ -75,11 +75,17 @@ def main(options: Options) -> None:
 
 def _changes(row: str) -> Settings:
     """The values are read just as `train` reads its flags."""
-    if not re.fullmatch(r"[\w-]+=[\w.+-]+(,[\w-]+=[\w.+-]+)*", row):
+    if not re.fullmatch(r"[\w-]+=[\w.+-]+([,:][\w-]+=[\w.+-]+)*", row):
         raise UserError(f"--rows {row}: write a row as NAME=VALUE, with commas between several, such as heads=1")
-    given = [(name.lstrip("-").replace("-", "_"), value) for name, value in (x.split("=") for x in row.split(","))]
-    for name in (name for name, _ in given if name not in {each.name for each in CHANGEABLE}):
-        raise UserError(f"--rows {row}: {flag(name)} is not a setting of the model or of its training")
+    given: list[tuple[str, str]] = []
+    for change in row.split(","):
+        name, _, value = change.partition("=")
+        if (name := name.lstrip("-").replace("-", "_")) in {each.name for each in CHANGEABLE}:
+            given.append((name, value))
+        elif given and ":" in given[-1][1]:  # one more setting of a part
+            given[-1] = given[-1][0], f"{given[-1][1]},{change}"
+        else:
+            raise UserError(f"--rows {row}: {flag(name)} is not a setting of the model or of its training")
     words = [f"{flag(name)}={value}" for name, value in given]
     parsed = parse_flags("python -m minitransformer.train", with_flags(CHANGEABLE), words)
     return {name: getattr(parsed, name) for name, _ in given}

@@ -1,14 +1,15 @@
 """The numbers that define a model and its training. The defaults are the paper's base model (Table 3, section 5).
 
-Each field of `ModelConfig`, `TrainingConfig` and `Limits` is also a flag of `train`: d_model is --d-model.
+Each `setting` of `ModelConfig`, `TrainingConfig` and `Limits` is also a flag of `train`: d_model is --d-model.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, get_args, get_origin
 
 from minitransformer.errors import UserError, flag
+from minitransformer.layers.packing import START
 
 Settings = dict[str, Any]  # values, by the names of their fields
 Check = Callable[[Any], str | None]  # if the value is wrong, it says what the value must be
@@ -82,13 +83,26 @@ class ModelConfig:
         1.0, "Scales the embedding table's first values. Below 1, positions stand out more at first.", positive(1000)
     )
 
-    # Named parts; see parts.py.
+    # Named parts; see parts.py. Any of them may have settings, as in window:size=8.
     activation: str = setting(
         "relu", "Inside the feed-forward layers: relu (the paper's), gelu, swish, swiglu, or a --plugin's."
     )
     norm_kind: str = setting("layer", "layer (the paper's), rms, or a --plugin's.")
     positions: str = setting("sinusoidal", "sinusoidal (the paper's), rotary, relative, or a --plugin's.")
-    attention: str = setting("dot-product", "dot-product (the paper's), or a --plugin's.")
+    attention: str = setting("dot-product", "dot-product (the paper's), window:size=N, or a --plugin's.")
+    feed_forward: str = setting("dense", "dense (the paper's), moe:experts=N,top_k=K, or a --plugin's.")
+
+    kv_heads: int | None = setting(
+        None, "Heads of keys and values, each shared by a group of the --heads (otherwise one each).", positive()
+    )
+
+    # The paper's descendants differ in these too. They have no flags.
+    biases: bool = True  # in the layers' projections
+    tied: bool = True  # the logits are made with the embedding table, and not with a second one
+    scale_embedding: bool = True  # embeddings are multiplied by sqrt(d_model)
+    scale_scores: bool = True  # attention's scores are divided by sqrt(d_k)
+    scale_logits: bool = False  # the logits are divided by sqrt(d_model)
+    start_token: int = START  # what the decoder reads first
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -97,6 +111,8 @@ class ModelConfig:
                 f"--d-model {self.d_model} must be a multiple of --heads {self.heads}; "
                 "change one of them, or give both --d-k and --d-v"
             )
+        if self.kv_heads and self.heads % self.kv_heads:
+            raise UserError(f"--kv-heads {self.kv_heads} must divide --heads {self.heads}, so that groups are equal")
         if self.learned_positions and self.positions != "sinusoidal":
             raise UserError(
                 f"--learned-positions and --positions {self.positions} both say where a token is; give only one"
@@ -125,8 +141,8 @@ class TrainingConfig:
     warmup: int = setting(
         4000, "Steps over which the rate rises; under the linear schedule, at most a fifth of the run.", positive()
     )
-    schedule: Literal["inverse-sqrt", "linear"] = setting(
-        "inverse-sqrt", "How the rate falls: as in the paper, or in a straight line to 0 at the end of the run."
+    schedule: str = setting(
+        "inverse-sqrt", "How the rate falls: inverse-sqrt (the paper's), linear (to 0), cosine, or a --plugin's."
     )
     label_smoothing: float = setting(0.1, "The share of each target that is spread over the vocabulary.", fraction)
     max_length: int = setting(
@@ -159,9 +175,13 @@ class TrainingConfig:
     valid_metric: Literal["loss", "score"] = setting(
         "loss", "What picks the best weights, and what --patience watches: the validation loss, or BLEU (F1 for trees)."
     )
+    loss: str = setting("cross-entropy", "cross-entropy (the paper's) alone; or with the term of z-loss or a --plugin.")
 
     def __post_init__(self) -> None:
         check_fields(self)
+
+
+PAPERS: Settings = asdict(ModelConfig()) | asdict(TrainingConfig())
 
 
 @dataclass(frozen=True)
@@ -183,6 +203,9 @@ class Search:
     # These two follow from the training text.
     stretch: float = 1.0  # a translation has at most this many tokens for each of its source's, and 50 more
     split_lines: bool = False  # the model knows only single sentences, so a line's are translated one by one
+
+    prefix: str = ""  # is put before every sentence, to tell a model such as T5 what to do
+    known_prefixes: Sequence[str] = ()  # those that the model's own files list
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -8,43 +8,53 @@ The methods are the larger operations that the model calls, composed from the fi
 quicker versions of the methods. They use one only while the formulas behind it are unchanged; see `fast/twins.py`.
 """
 
+import copy
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from autograd import Tensor
-from autograd.backend import to_device
-from minitransformer.layers.attention import Attention, Extras, attention, multi_head
+from autograd import Tensor, log_softmax
+from autograd.backend import Array, to_device
+from minitransformer.layers.attention import Attention, Extras, attention, grouped, multi_head
 from minitransformer.layers.dropout import NO_DROP, Drop, dropout
 from minitransformer.layers.embedding import embedding, sinusoids
 from minitransformer.layers.feed_forward import feed_forward, linear
 from minitransformer.layers.layer_norm import layer_norm
 from minitransformer.layers.loss import cross_entropy
 from minitransformer.layers.packing import Group, Layout
+from minitransformer.threads import Threads
 
-METHODS = ("embed", "linear", "multi_head", "feed_forward", "add_norm", "add", "norm", "logits", "loss")
+METHODS = ("embed", "linear", "multi_head", "feed_forward", "add", "norm", "logits", "loss")
+SHARD_TOKENS = 1280  # on a CPU, larger shards are no faster
 
 
 @dataclass(frozen=True)
 class Kernels:
     attention: Attention = attention
-    layer_norm: Callable[[Tensor, Tensor, Tensor], Tensor] = layer_norm
+    layer_norm: Callable[..., Tensor] = layer_norm
     dropout: Callable[[Tensor, float, int], Tensor] = dropout
     cross_entropy: Callable[[Tensor, np.ndarray, float], Tensor] = cross_entropy
 
-    def embed(
-        self, table: Tensor, ids: np.ndarray, positions: np.ndarray, drop: Drop = NO_DROP, vectors: Tensor | None = None
-    ) -> Tensor:
-        """Dropout(embedding + positional encoding).  [T] -> [T, d]. `vectors` [L, d] stand in for the sinusoids."""
-        if vectors is None:
-            vectors = to_device(sinusoids(np.arange(positions.max(initial=0) + 1), table.shape[1]), table.device)
-        return self.dropout(embedding(table, ids) + vectors[positions], *drop)
+    linear = staticmethod(linear)
 
-    def linear(self, x: Tensor, W: Tensor, b: Tensor) -> Tensor:
-        return linear(x, W, b)
+    def sinusoids(self, length: int, d_model: int) -> Array:
+        return sinusoids(np.arange(length), d_model)
+
+    def embed(
+        self,
+        table: Tensor,
+        ids: np.ndarray,
+        positions: np.ndarray,
+        vectors: Tensor | Array,
+        drop: Drop = NO_DROP,
+        is_scaled: bool = True,
+    ) -> Tensor:
+        """Dropout(embedding + positional encoding).  [T] -> [T, d]. `vectors` [L, d] has a row for each position."""
+        vectors = vectors if isinstance(vectors, Tensor) else to_device(vectors, table.device)
+        return self.dropout(embedding(table, ids, is_scaled) + vectors[positions], *drop)
 
     def multi_head(
         self,
@@ -58,45 +68,70 @@ class Kernels:
         extras: Extras | None = None,
     ) -> Tensor:
         """`drop` is for the attention weights. `attend` and `extras` come from named parts, if there are any."""
+        if k.shape[1] < q.shape[1]:
+            k, v = grouped(k, v, q.shape[1] // heads, heads)
         keys = itertools.count(drop.key)  # each group of sentences takes the next
 
-        def all_extras(group: Group) -> dict[str, Any]:
-            dropping = {"drop": lambda weights: self.dropout(weights, drop.p, next(keys))} if drop.p else {}
-            return dropping | (extras(group) if extras else {})
+        def with_dropout(group: Group) -> dict[str, Any]:
+            return {"drop": lambda weights: self.dropout(weights, drop.p, next(keys))} | (
+                extras(group) if extras else {}
+            )
 
-        return multi_head(q, k, v, layout, heads, attend or self.attention, all_extras)
+        return multi_head(q, k, v, layout, heads, attend or self.attention, with_dropout if drop.p else extras)
 
     def feed_forward(
         self, x: Tensor, W_1: Tensor, b_1: Tensor, W_2: Tensor, b_2: Tensor, drop: Drop = NO_DROP
     ) -> Tensor:
         return feed_forward(x, W_1, b_1, W_2, b_2, (lambda hidden: self.dropout(hidden, *drop)) if drop.p else None)
 
-    def add_norm(self, x: Tensor, y: Tensor, gain: Tensor, bias: Tensor, drop: Drop = NO_DROP) -> Tensor:
-        """LayerNorm(x + Dropout(y)), where y is what a sub-layer made of x."""
-        return self.norm(self.add(x, y, drop), gain, bias)
-
     def add(self, x: Tensor, y: Tensor, drop: Drop = NO_DROP) -> Tensor:
+        """x + Dropout(y), where y is what a sub-layer made of x."""
         return x + self.dropout(y, *drop)
 
-    def norm(self, x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-        return self.layer_norm(x, gain, bias)
+    def norm(self, x: Tensor, gain: Tensor, bias: Tensor, epsilon: float = 0.0) -> Tensor:
+        return self.layer_norm(x, gain, bias, epsilon) if epsilon else self.layer_norm(x, gain, bias)
 
-    def logits(self, x: Tensor, table: Tensor) -> Tensor:
-        """The embedding table again, as the projection before the softmax.  [T, d] -> [T, V]."""
-        return x @ table.T
+    def logits(self, x: Tensor, table: Tensor, bias: Tensor | None = None) -> Tensor:
+        """[T, d] -> [T, V]: each row's dot product with each row of the table."""
+        return x @ table.T if bias is None else x @ table.T + bias
 
-    def loss(self, x: Tensor, logits: Callable[[Tensor], Tensor], targets: np.ndarray, smoothing: float) -> Tensor:
-        return self.cross_entropy(logits(x), targets, smoothing)
+    def loss(self, logits: Tensor, targets: np.ndarray, smoothing: float) -> Tensor:
+        return self.cross_entropy(logits, targets, smoothing)
+
+    def nats(self, logits: Tensor, targets: np.ndarray) -> Tensor:
+        """-log P(targets). It does not go through `cross_entropy`, to which you may have added something."""
+        return -log_softmax(logits)[np.arange(len(targets)), targets].sum()
 
     def exact(self, x: Tensor) -> Tensor:
-        """x in the weights' own precision, as a named part expects it. A GPU may keep activations in a narrower one."""
+        """x in the weights' own precision. A GPU may keep activations in a narrower one."""
         return x
 
     @property
     def replaced(self) -> list[str]:
         """The fields that do not hold the paper's formulas, and the methods that a subclass of yours overrides."""
         own = [field.name for field in fields(Kernels) if getattr(self, field.name) is not field.default]
-        return own + [name for name in METHODS if not getattr(self, name).__module__.startswith("minitransformer.")]
+        return own + [x for x in METHODS if not getattr(type(self), x).__module__.startswith("minitransformer.")]
+
+    def intercepted(self, **methods: Callable[..., Tensor]) -> Self:
+        """A copy that calls these in place of its methods. That is how the cache and a trace come between."""
+        changed = copy.copy(self)
+        vars(changed).update(methods)
+        return changed
+
+    # What a `Trainer` asks. The records in `fast/` have better answers.
+
+    def threads(self, wanted: int | None, device: str) -> Threads:
+        return Threads(1 if wanted is None or device != "cpu" else wanted)
+
+    def shard_tokens(self, model: Any) -> int:
+        return SHARD_TOKENS
+
+    def twin_of(self, optimizer: Any, threads: Threads) -> Any:
+        """A class that does what this optimiser does."""
+        return optimizer
+
+    def replay(self, model: Any) -> Any:
+        """What can stand in for the model in a step of training, if anything."""
 
 
 PLAIN = Kernels()

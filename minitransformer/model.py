@@ -1,182 +1,98 @@
-"""The Transformer (section 3, Figure 1). The shape letters are explained in `layers/__init__.py`."""
-
-from typing import Any
+"""The Transformer (section 3, Figure 1), and its two halves alone. `layers/__init__.py` explains the shape letters."""
 
 import numpy as np
 from numpy.random import Generator
 
 from autograd import Tensor
-from autograd.backend import to_device
+from minitransformer.base import Model
 from minitransformer.config import ModelConfig
-from minitransformer.kernels import PLAIN, Kernels
-from minitransformer.layers.dropout import Noise, next_drop
-from minitransformer.layers.packing import START, Layout, Packed
+from minitransformer.layers.packing import Layout, Packed
 from minitransformer.module import Module
-from minitransformer.parts import make_part
-from minitransformer.sublayers import AddNorm, Cache, FeedForward, MultiHeadAttention, normal
+from minitransformer.sublayers import Input, Residual, Stack, make_attention, make_feed_forward
 
 
 class EncoderLayer(Module):
-    def __init__(
-        self,
-        config: ModelConfig,
-        kernels: Kernels,
-        rng: Generator,
-        kind: str = "encoder",
-        n: int = 0,
-        positions: Any = None,
-    ) -> None:
-        self.self_attention = MultiHeadAttention(config, kernels, rng, kind, n, positions)
-        self.feed_forward = FeedForward(config, kernels, rng)
-        self.norm_1, self.norm_2 = (AddNorm(config, kernels, rng) for _ in range(2))
+    """Two sub-layers. Around each stands a residual: LayerNorm(x + Dropout(Sublayer(x)))."""
 
-    def __call__(self, x: Tensor, layout: Layout, noise: Noise | None, cache: Cache | None = None) -> Tensor:
-        h = self.norm_1.before(x)  # in the paper, h is x
-        x = self.norm_1(x, self.self_attention(h, h, layout, cache, noise), noise)
-        h = self.norm_2.before(x)
-        return self.norm_2(x, self.feed_forward(h, noise), noise)
+    def __init__(self, config: ModelConfig, rng: Generator) -> None:
+        self.self_attention = make_attention(config, rng)
+        self.feed_forward = make_feed_forward(config, rng)
+        self.residual_1, self.residual_2 = (Residual(config, rng) for _ in range(2))
+
+    def __call__(self, x: Tensor, layout: Layout) -> Tensor:
+        x = self.residual_1(x, lambda x: self.self_attention(x, x, layout))
+        return self.residual_2(x, self.feed_forward)
 
 
 class DecoderLayer(Module):
-    def __init__(
-        self,
-        config: ModelConfig,
-        kernels: Kernels,
-        rng: Generator,
-        kind: str = "decoder",
-        n: int = 0,
-        positions: Any = None,
-    ) -> None:
-        self.self_attention = MultiHeadAttention(config, kernels, rng, kind, n, positions)
-        self.cross_attention = MultiHeadAttention(config, kernels, rng, "cross", n)
-        self.feed_forward = FeedForward(config, kernels, rng)
-        self.norm_1, self.norm_2, self.norm_3 = (AddNorm(config, kernels, rng) for _ in range(3))
+    """Three sub-layers: it looks at the translation so far, then at the source, and then works on what it saw."""
 
-    def __call__(
-        self, y: Tensor, memory: Tensor, causal: Layout, cross: Layout, noise: Noise | None, cache: Cache | None
-    ) -> Tensor:
-        h = self.norm_1.before(y)
-        y = self.norm_1(y, self.self_attention(h, h, causal, cache, noise), noise)  # looks at the translation so far
-        h = self.norm_2.before(y)
-        y = self.norm_2(y, self.cross_attention(h, memory, cross, cache, noise), noise)  # looks at the source
-        h = self.norm_3.before(y)
-        return self.norm_3(y, self.feed_forward(h, noise), noise)
+    def __init__(self, config: ModelConfig, rng: Generator) -> None:
+        self.self_attention = make_attention(config, rng)
+        self.cross_attention = make_attention(config, rng)
+        self.feed_forward = make_feed_forward(config, rng)
+        self.residual_1, self.residual_2, self.residual_3 = (Residual(config, rng) for _ in range(3))
+
+    def __call__(self, y: Tensor, causal: Layout, memory: Tensor, cross: Layout) -> Tensor:
+        y = self.residual_1(y, lambda y: self.self_attention(y, y, causal))
+        y = self.residual_2(y, lambda y: self.cross_attention(y, memory, cross))
+        return self.residual_3(y, self.feed_forward)
 
 
-class Stack(list[Any]):
-    """N layers, one after another (section 3.1). Under pre-norm their sums grow, so one more norm stands last."""
+class Transformer(Model):
+    """The encoder-decoder. `model(source, target)` gives the logits [T, V], and `model.loss` their cross-entropy.
 
-    def __call__(self, x: Tensor, *given_to_each_layer: object) -> Tensor:
-        for layer in self:
-            x = layer.norm(x) if isinstance(layer, AddNorm) else layer(x, *given_to_each_layer)
-        return x
+    Dropout is on only in a call that is given `noise`. A batch has no padding: its sentences lie end to end, and a
+    `Layout` is the mask that keeps each one's attention to itself.
+    """
 
-    @property
-    def layers(self) -> list[Any]:
-        return [layer for layer in self if not isinstance(layer, AddNorm)]
+    def build(self, config: ModelConfig, rng: Generator) -> None:
+        self.encoder_input, self.encoder = Input(config), Stack(EncoderLayer, config, rng)
+        self.decoder_input, self.decoder = Input(config), Stack(DecoderLayer, config, rng)
 
+    def read(self, source: Packed, target: Packed) -> Tensor:
+        """The decoder is fed the true translation, and not its own guesses, so that all positions run at once."""
+        causal = Layout(target.lengths, target.lengths, causal=True)  # a token sees none after it
+        cross = Layout(target.lengths, source.lengths, cross=True)  # but all of its source
+        return self.decode(target.shifted_right(), self.encode(source), causal, cross)
 
-class Transformer(Module):
-    """The encoder-decoder. Dropout is on only in a call that is given `noise`."""
-
-    # Only other people's weights need these two; see `formats/pretrained/`.
-    start_token = START  # what the decoder reads first
-    logit_bias: Tensor | None = None
-
-    def __init__(self, config: ModelConfig, kernels: Kernels = PLAIN, seed: int = 0) -> None:
-        rng = np.random.default_rng(seed)
-        self.config, self._kernels = config, kernels
-        # One table embeds the source, embeds the target, and projects to the logits (section 3.4).
-        std = config.embedding_init * config.d_model**-0.5
-        self.embedding = normal(rng, (config.vocab_size, config.d_model), std)
-        self.positions = make_part("positions", config, rng)  # None stands for the sinusoids
-        self.encoder, self.decoder = self._stacks(rng)
-        if config.learned_positions:  # Table 3, row E. They start at the size of the sinusoids that they replace.
-            self.positions = normal(rng, (config.learned_positions, config.d_model), std=0.5**0.5)
-
-    def __call__(self, source: Packed, target: Packed, noise: Noise | None = None) -> Tensor:
-        """[T, V]: the logits of each target token, given the source and the target tokens before it."""
-        return self.logits(self._teacher_forced(source, target, noise))
-
-    def loss(self, source: Packed, target: Packed, smoothing: float = 0.0, noise: Noise | None = None) -> Tensor:
-        """The cross-entropy of the target, summed over its tokens."""
-        return self.kernels.loss(self._teacher_forced(source, target, noise), self.logits, target.ids, smoothing)
-
-    def encode(self, source: Packed, noise: Noise | None = None) -> Tensor:
+    def encode(self, source: Packed) -> Tensor:
         """[S] ids -> [S, d], the memory that the decoder attends to."""
         layout = Layout(source.lengths, source.lengths)
-        return self.encoder(self._embed(source.ids, layout, noise), layout, noise)
+        with self.calling():
+            return self.encoder(self.encoder_input(self.embedding, source.ids, layout), layout)
 
-    def decode(
-        self,
-        previous: np.ndarray,
-        memory: Tensor,
-        causal: Layout,
-        cross: Layout,
-        noise: Noise | None = None,
-        cache: Cache | None = None,
-    ) -> Tensor:
+    def decode(self, previous: np.ndarray, memory: Tensor, causal: Layout, cross: Layout) -> Tensor:
         """[T] ids, each the token before the one to predict -> [T, d]."""
-        return self.decoder(self._embed(previous, causal, noise), memory, causal, cross, noise, cache)
+        with self.calling():
+            return self.decoder(self.decoder_input(self.embedding, previous, causal), causal, memory, cross)
 
-    def logits(self, y: Tensor) -> Tensor:
-        """[T, d] -> [T, V]."""
-        logits = self.kernels.logits(y, self.embedding)
-        return logits if self.logit_bias is None else logits + self.logit_bias
 
-    @property
-    def kernels(self) -> Kernels:
-        """Assign to it, and every layer computes with the new ones."""
-        return self._kernels
+class LanguageModel(Model):
+    """The decoder alone, as in GPT: it predicts each token of the target from those before it. It ignores the source.
 
-    @kernels.setter
-    def kernels(self, kernels: Kernels) -> None:
-        self._kernels = kernels
-        for layer in (*self.encoder, *self.decoder):
-            for box in (layer, *vars(layer).values()):
-                if hasattr(box, "kernels"):
-                    box.kernels = kernels
+    Without cross-attention, what remains of a decoder layer is an encoder layer under a causal mask.
+    """
 
-    def _stacks(self, rng: Generator) -> tuple[Stack, Stack]:
-        return self._stack(EncoderLayer, "encoder", rng), self._stack(DecoderLayer, "decoder", rng)
+    def build(self, config: ModelConfig, rng: Generator) -> None:
+        self.decoder_input, self.decoder = Input(config), Stack(EncoderLayer, config, rng)
 
-    def _stack(self, layer: type, kind: str, rng: Generator) -> Stack:
-        config, kernels = self.config, self.kernels
-        layers = Stack(layer(config, kernels, rng, kind, n, self.positions) for n in range(config.layers))
-        if config.norm == "pre":
-            layers.append(AddNorm(config, kernels, rng))
-        return layers
+    def read(self, source: Packed, target: Packed) -> Tensor:
+        return self.decode(target.shifted_right(), Layout(target.lengths, target.lengths, causal=True))
 
-    def _teacher_forced(self, source: Packed, target: Packed, noise: Noise | None) -> Tensor:
-        """Feed the decoder the true translation, and not its own guesses, so that all positions run at once."""
-        self._check(target.ids, lowest=0)
-        causal = Layout(target.lengths, target.lengths, causal=True)
-        cross = Layout(target.lengths, source.lengths)
-        return self.decode(target.shifted_right(), self.encode(source, noise), causal, cross, noise)
+    def decode(self, previous: np.ndarray, causal: Layout) -> Tensor:
+        with self.calling():
+            return self.decoder(self.decoder_input(self.embedding, previous, causal), causal)
 
-    def _embed(self, ids: np.ndarray, layout: Layout, noise: Noise | None) -> Tensor:
-        self._check(ids, lowest=START)
-        ids = np.where(ids == START, self.start_token, ids)
-        positions, drop = layout.positions, next_drop(self.config.dropout, noise)
-        return self.kernels.embed(self.embedding, ids, positions, drop, self._vectors(ids, positions))
 
-    def _vectors(self, ids: np.ndarray, positions: np.ndarray) -> Tensor | None:
-        """[L, d]: what is added to the embedding at each position, if not the sinusoids."""
-        count = positions.max(initial=0) + 1
-        if isinstance(self.positions, Tensor) and count > len(self.positions):
-            raise ValueError(f"this model has learned {len(self.positions)} positions, and a sentence is longer")
-        if self.positions is None or isinstance(self.positions, Tensor):
-            return self.positions
-        vectors = np.zeros((count, self.config.d_model))
-        if hasattr(self.positions, "vectors"):
-            vectors = self.positions.vectors(np.arange(count))
-        elif START in ids:  # it keeps its sinusoid, 0 1 0 1 ..., since a norm's gradient is huge at a row of zeros
-            vectors[0, 1::2] = 1
-        if isinstance(vectors, Tensor):
-            return vectors
-        return Tensor(to_device(vectors.astype(self.embedding.dtype), self.embedding.device))
+class EncoderModel(Model):
+    """The encoder alone, as in BERT: at each position of the source, it predicts the target's token there."""
 
-    def _check(self, ids: np.ndarray, lowest: int) -> None:
-        """A GPU would not complain of an id outside the table; it would read something else."""
-        if ids.size and not lowest <= ids.min() <= ids.max() < self.config.vocab_size:
-            raise ValueError(f"token ids must be from 0 to {self.config.vocab_size - 1}")
+    def build(self, config: ModelConfig, rng: Generator) -> None:
+        self.encoder_input, self.encoder = Input(config), Stack(EncoderLayer, config, rng)
+
+    def read(self, source: Packed, target: Packed) -> Tensor:
+        if not np.array_equal(source.lengths, target.lengths):
+            raise ValueError("an encoder alone needs one target token for each source token")
+        layout = Layout(source.lengths, source.lengths)
+        return self.encoder(self.encoder_input(self.embedding, source.ids, layout), layout)

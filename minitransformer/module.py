@@ -1,5 +1,6 @@
 """A piece of a network that owns parameters."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, Self
@@ -12,14 +13,26 @@ from autograd.backend import to_device
 
 
 class Module:
-    """Its parameters are the Tensors in its attributes, also inside other Modules, lists, tuples and dictionaries."""
+    """Its parameters are the Tensors in its attributes, also inside other Modules, lists, tuples and dictionaries.
+
+    Each module and each parameter is named by the path that leads to it, such as `encoder.0.feed_forward.W_1`.
+    """
 
     def __repr__(self) -> str:
-        return _tree(self) or f"{type(self).__name__}, 0 parameters"
+        return _tree(self)
+
+    def _contents(self) -> Iterable[tuple[Any, Any]]:
+        return vars(self).items()
+
+    def named_contents(self) -> Iterator[tuple[str, Any]]:
+        """All that it holds, at any depth."""
+        return _walk(self, "")
+
+    def named_modules(self) -> Iterator[tuple[str, "Module"]]:
+        return ((name, x) for name, x in self.named_contents() if isinstance(x, Module))
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
-        """Each is named by the path that leads to it, such as `encoder.0.norm_1.gain`."""
-        return _tensors_in(vars(self).items(), prefix="")
+        return ((name, x) for name, x in self.named_contents() if isinstance(x, Tensor))
 
     def parameters(self) -> list[Tensor]:
         return [p for _, p in self.named_parameters()]
@@ -45,28 +58,42 @@ class Module:
 
     def astype(self, dtype: DTypeLike) -> Self:
         for p in self.parameters():
-            p.data, p.grad = p.data.astype(dtype), None
+            p.data, p.grad = p.data.astype(dtype, copy=False), None
         return self
 
 
+def normal(rng: np.random.Generator, shape: tuple[int, ...], std: float) -> Tensor:
+    return Tensor(rng.standard_normal(shape, np.float32) * std, requires_grad=True)
+
+
+def constant(size: int, value: float) -> Tensor:
+    return Tensor(np.full(size, value, np.float32), requires_grad=True)
+
+
+def projection(rng: np.random.Generator, d_in: int, d_out: int, has_bias: bool = True) -> tuple[Tensor, Any]:
+    """W and b. The paper does not say how they start. A small W makes each layer start close to the identity."""
+    return normal(rng, (d_in, d_out), std=0.5 / math.sqrt(d_in)), constant(d_out, 0) if has_bias else None
+
+
+def _inside(value: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(value, Module):
+        return value._contents()
+    return value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list | tuple) else ()
+
+
+def _walk(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, x in _inside(value):
+        yield f"{prefix}{key}", x
+        yield from _walk(x, f"{prefix}{key}.")
+
+
 def _tree(value: Any) -> str:
-    """A Tensor's shape, or all that holds Tensors, indented. Neighbours that are alike, such as layers, stand once."""
+    """A Tensor's shape, or a module and all that it holds, indented. Neighbours that are alike stand once."""
     if isinstance(value, Tensor):
         return str(list(value.shape))
-    if not (count := sum(p.size for p in {p for _, p in _tensors_in([("", value)], "")})):
+    inside = groupby(_inside(value), lambda item: _tree(item[1]))
+    lines = [f"{', '.join(str(key) for key, _ in items)}: {text}" for text, items in inside if text]
+    if not lines and not isinstance(value, Module):
         return ""
-    inside = vars(value) if isinstance(value, Module) else value if isinstance(value, dict) else dict(enumerate(value))
-    lines = [f"{', '.join(map(str, keys))}: {x}" for x, keys in groupby(inside, lambda key: _tree(inside[key])) if x]
-    return "\n".join([f"{type(value).__name__}, {count:,} parameters", *lines]).replace("\n", "\n  ")
-
-
-def _tensors_in(items: Iterable[tuple[object, object]], prefix: str) -> Iterator[tuple[str, Tensor]]:
-    for key, value in items:
-        if isinstance(value, Tensor):
-            yield f"{prefix}{key}", value
-        elif isinstance(value, Module):
-            yield from ((f"{prefix}{key}.{inner}", p) for inner, p in value.named_parameters())
-        elif isinstance(value, (list, tuple)):
-            yield from _tensors_in(enumerate(value), f"{prefix}{key}.")
-        elif isinstance(value, dict):
-            yield from _tensors_in(value.items(), f"{prefix}{key}.")
+    count = sum(p.size for p in {x for _, x in _walk(value, "") if isinstance(x, Tensor)})
+    return "\n".join([type(value).__name__ + f", {count:,} parameters" * bool(count), *lines]).replace("\n", "\n  ")

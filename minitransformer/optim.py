@@ -1,4 +1,4 @@
-"""Adam (Kingma and Ba, 2015) and the learning-rate schedule (section 5.3)."""
+"""Adam (Kingma and Ba, 2015) and the learning-rate schedule (section 5.3); and the base of other optimisers."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,7 +7,7 @@ import numpy as np
 from autograd import Tensor, array_module
 from autograd.backend import Array, to_device
 
-__all__ = ["Adam", "inverse_sqrt_schedule", "linear_schedule", "paper_peak"]
+__all__ = ["Adam", "Optimizer", "inverse_sqrt_schedule", "linear_schedule", "paper_peak"]
 
 
 class Adam:
@@ -58,6 +58,36 @@ class Adam:
             self.m[i][...], self.v[i][...] = to_device(state[f"m.{i}"], p.device), to_device(state[f"v.{i}"], p.device)
 
 
+class Optimizer:
+    """The base of an optimiser that is a named part. Write `update`; this class saves and restores its state."""
+
+    def __init__(self, parameters: Mapping[str, Tensor]) -> None:
+        self.parameters, self.lr, self.steps = dict(parameters), 0.0, 0
+        self.state: dict[str, dict[str, Array]] = {name: {} for name in parameters}
+
+    def update(self, name: str, w: Array, g: Array, state: dict[str, Array]) -> None:
+        """Move the weights w in place, given their gradient g. `state` is this parameter's own, and starts empty."""
+        raise NotImplementedError
+
+    def step(self) -> None:
+        self.steps += 1
+        for name, p in self.parameters.items():
+            if p.requires_grad and p.grad is not None:
+                self.update(name, p.data, p.grad, self.state[name])
+                p.version.writes += 1
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        arrays = {f"{name}:{key}": x for name, state in self.state.items() for key, x in state.items()}
+        return {key: np.asarray(to_device(x, "cpu")) for key, x in arrays.items()} | {"steps": np.array(self.steps)}
+
+    def load_state_dict(self, state: Mapping[str, np.ndarray]) -> None:
+        self.steps = int(state["steps"])
+        for name, key in (x.split(":", 1) for x in state if x != "steps"):
+            x, p = np.array(state[f"{name}:{key}"]), self.parameters[name]
+            is_a_number = x.ndim == 0 and x.dtype != p.dtype  # such as a count
+            self.state[name][key] = x.item() if is_a_number else to_device(x, p.device)
+
+
 def leaves(parameters: Iterable[Tensor]) -> list[Tensor]:
     """List the parameters, and refuse those that training could never move: only a leaf is given a `.grad`."""
     listed = list(parameters)
@@ -69,6 +99,16 @@ def leaves(parameters: Iterable[Tensor]) -> list[Tensor]:
             "write Tensor(0.1 * array, requires_grad=True), not 0.1 * Tensor(array, requires_grad=True)"
         )
     return listed
+
+
+def laid_out(state: Mapping[str, np.ndarray], old: dict[str, int], new: dict[str, int]) -> dict[str, np.ndarray]:
+    """An optimiser's state for another flat buffer. Each layout has its weights' sizes by name; new ones get zeros."""
+
+    def moved(flat: np.ndarray) -> np.ndarray:
+        parts = dict(zip(old, np.split(flat, np.cumsum([*old.values()])[:-1]), strict=True))
+        return np.concatenate([parts.get(name, np.zeros(size, flat.dtype)) for name, size in new.items()])
+
+    return {key: moved(x) if x.shape == (sum(old.values()),) and ":" not in key else x for key, x in state.items()}
 
 
 def paper_peak(d_model: int, warmup: int) -> float:

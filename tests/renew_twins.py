@@ -1,4 +1,4 @@
-"""Renew the fingerprints in `fast/twins.py`, but only if every twin still agrees with the written code:  make twins
+"""Renew the fingerprints in `fingerprints.py`, but only if every twin still agrees with the written code:  make twins
 
 The tests run on a copy that has the new fingerprints, since with the old ones the twins would not run at all.
 """
@@ -11,10 +11,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from minitransformer.fast import twins
+from minitransformer.fingerprints import current_fingerprints
 
 ROOT = Path(__file__).parents[1]
-TABLE = Path("minitransformer/fast/twins.py")
+TABLE = Path("minitransformer/fingerprints.py")
 PARITY = {
     "": ["tests/fast", "tests/test_model.py", "tests/test_variations.py", "--ignore", "tests/fast/test_twins.py"],
     "tests/standin": [f"tests/cuda/test_{name}.py" for name in ("kernels", "step", "replay", "decoder")],
@@ -22,7 +22,7 @@ PARITY = {
 
 
 def with_current_fingerprints(source):
-    rows = "".join(f'    "{name}": "{found}",\n' for name, found in twins.current_fingerprints().items())
+    rows = "".join(f'    "{name}": "{found}",\n' for name, found in current_fingerprints().items())
     return re.sub(r"(?s)(FINGERPRINTS: [^{]*\{).*?\}", lambda found: f"{found[1]}\n{rows}}}", source, count=1)
 
 

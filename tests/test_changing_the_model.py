@@ -163,7 +163,7 @@ def test_a_run_takes_on_other_code_only_if_it_is_too_old_to_have_kept_a_record(t
     own, file = replace(FAST_CPU, layer_norm=own_layer_norm), train(1) / "config.json"
     with pytest.raises(UserError, match="started without your own layer_norm;"):
         train(2, kernels=own)
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"first_format": 1}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"has_full_record": False}))
     train(2, kernels=own)
     with pytest.raises(UserError, match="started with your own layer_norm;"):
         train(3)

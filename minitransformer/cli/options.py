@@ -51,7 +51,7 @@ class PrefixOptions:
         if self.prefix is not None and not runner.takes_prefix:
             raise UserError("--prefix is for a model that translates; leave it out")
         if self.prefix is not None:
-            runner.prefix, known = self.prefix, runner.known_prefixes
+            runner.prefix, known = self.prefix, runner.defaults.known_prefixes
             if known and self.prefix.strip() not in ("", *known):
                 say(f"The model may ignore this --prefix: its files list only {one_of([*map(quoted, known)])}")
         elif runner.takes_prefix and runner.prefix:

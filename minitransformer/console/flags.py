@@ -31,9 +31,9 @@ COLUMNS = Flag(
 
 
 def flags_of(*configs: Any) -> list[Flag]:
-    """A flag for each field of these dataclasses. It is None unless the user gives it."""
-    settings: list[Any] = [each for config in configs for each in fields(config)]
-    return [Flag(each.name, each.metadata.get("help", ""), each.type | None, None) for each in settings]
+    """A flag for each `setting` of these dataclasses. It is None unless the user gives it."""
+    settings: list[Any] = [each for config in configs for each in fields(config) if each.metadata]
+    return [Flag(each.name, each.metadata["help"], each.type | None, None) for each in settings]
 
 
 def with_flags(flags: Iterable[Flag]) -> Any:

@@ -12,9 +12,8 @@ import sentencepiece
 
 from minitransformer.errors import UserError, require_unicode
 from minitransformer.fast.threads import usable_cores
-from minitransformer.layers.packing import START
+from minitransformer.layers.packing import EOS, START
 
-EOS = 0  # ends every sentence
 UNK = 1  # sentencepiece insists on it, but no text encodes to it: an unknown character is spelled out in bytes
 
 SPACE_MARK = "\u2581"  # how sentencepiece writes a space

@@ -6,8 +6,7 @@ import numpy as np
 
 from autograd import array_module
 from autograd.backend import Array, device_of, to_device
-from minitransformer.data.tokenizer import EOS
-from minitransformer.layers.packing import START
+from minitransformer.layers.packing import EOS, START
 
 
 class Decoder(Protocol):
@@ -93,9 +92,13 @@ def best_extensions(decoder: Decoder, previous: np.ndarray, log_p: np.ndarray, k
     """Extend every hypothesis by every token. Return log P, parent and token of each sentence's k likeliest."""
     if hasattr(decoder, "best_extensions"):  # a decoder may know a quicker way to the same answer
         return decoder.best_extensions(previous, log_p, k)
-    next_log_p = decoder.step(previous)  # [n, width, V]
+    return best_of(decoder.step(previous), log_p, k)
+
+
+def best_of(next_log_p: Array, log_p: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
+    """`log_p` [n, width] is of the hypotheses so far, and `next_log_p` [n, width, V] of each one's next token."""
     extended = to_device(log_p, device_of(next_log_p) or "cpu")[:, :, None] + next_log_p
-    log_p, candidates = _largest(extended.reshape(len(previous), -1), k)  # [n, k]
+    log_p, candidates = _largest(extended.reshape(len(log_p), -1), k)  # [n, k]
     return log_p, *np.divmod(candidates, next_log_p.shape[2])
 
 

@@ -12,7 +12,7 @@ from minitransformer.experiments.report import PERPLEXITY
 from minitransformer.layers.packing import Packed, Pairs
 from minitransformer.runs.folder import RunFolder
 from minitransformer.runs.loading import open_run
-from minitransformer.runs.remembered import formulas_in_use
+from minitransformer.runs.remembered import changed_formulas
 from minitransformer.tasks.task import texts
 from minitransformer.training.options import TrainOptions
 from minitransformer.training.run import run_training
@@ -50,7 +50,7 @@ def measure(options: TrainOptions, run: Path, scored_on: list[list[str]] | None)
 def _check_is_current(folder: RunFolder, options: TrainOptions) -> None:
     """`train` would go on with such a run. Here its scores would pass for those of the present code and length."""
     config, cure = folder.read_config(), "remove the runs that are out of date, or give another --out"
-    if changed := sorted({name for name, _ in config.formulas.items() ^ formulas_in_use(config).items()}):
+    if changed := sorted(changed_formulas(config)):
         raise UserError(f"{folder.path} was trained with another version of {', '.join(changed)}; {cure}")
     for name, stored in asdict(config.limits).items():
         if (given := getattr(options, name)) != stored and (given or name != "save_every"):  # which a recipe chooses

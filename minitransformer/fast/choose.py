@@ -1,31 +1,26 @@
-"""The one place that picks fast code: the device, and the precision, kernels, optimiser and decoder that suit it.
+"""The one place that picks fast code: the device, and the precision, kernels and decoder that suit it.
 
 CuPy is imported only inside the functions that need it.
 """
 
-import functools
 import logging
+import re
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
-from autograd import Tensor
+from minitransformer.base import Model
 from minitransformer.config import ModelConfig
-from minitransformer.decoding.cache import CachedDecoder, UncachedDecoder
+from minitransformer.decoding.cache import CachedDecoder, UncachedDecoder, cache_is_right
 from minitransformer.decoding.search import Decoder
 from minitransformer.errors import UserError
 from minitransformer.fast.cpu import FAST_CPU, CpuKernels
-from minitransformer.fast.cpu.adam import CpuAdam
 from minitransformer.fast.cpu.decoder import WIDEST_BEAM, PooledDecoder
+from minitransformer.fast.fused import Fused
 from minitransformer.fast.installed import OLDEST_CUPY, how_to_mend_cupy
-from minitransformer.fast.muon import StackedMuon
-from minitransformer.fast.twins import Fused, mention_edits, usable_twins
+from minitransformer.fast.twins import mention_edits, usable_twins
+from minitransformer.heads import Heads
 from minitransformer.kernels import PLAIN, Kernels
-from minitransformer.layers.packing import Packed
-from minitransformer.model import Transformer
-from minitransformer.optim import Adam
-from minitransformer.parts import Optimizer, find_part
-from minitransformer.training.lanes import Lanes
-from minitransformer.variations.muon import Muon
+from minitransformer.outline import own_code
 
 Device = Literal["auto", "cpu", "cuda"]
 KernelChoice = Literal["fast", "plain"]
@@ -125,52 +120,25 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or any(word in str(error) for word in words)
 
 
-def choose_adam(kernels: Kernels, threads: int | None) -> Callable[[list[Tensor]], Adam]:
-    if not isinstance(kernels, Fused) or "adam" not in kernels.twins:
-        return Adam
-    if isinstance(kernels, CpuKernels):
-        return functools.partial(CpuAdam, threads=threads)
-    from minitransformer.fast.cuda.adam import CudaAdam
-
-    return CudaAdam
-
-
-def choose_optimizer(name: str, lanes: Lanes) -> Adam | Optimizer:
-    """The part of this name, or its twin."""
-    part, kernels = find_part("optimizer", name), lanes.model.kernels
-    if part is None:
-        return choose_adam(kernels, lanes.threads.count)([lanes.weights])
-    if part is Muon and isinstance(kernels, Fused) and "muon" in kernels.twins:
-        return StackedMuon(lanes.named, choose_adam(kernels, threads=1)([Tensor(0.0)]), lanes.threads)
-    return part(lanes.named)
-
-
-def choose_replay(model: Transformer) -> object | None:
-    """What queues a GPU's steps from a tape. It decides at each step whether the model allows that."""
-    kernels = model.kernels
-    if not isinstance(kernels, Fused) or isinstance(kernels, CpuKernels) or "replay" not in kernels.twins:
-        return None
-    from minitransformer.fast.cuda.replay import Replay
-
-    return Replay(model)
-
-
-def choose_decoder(model: Transformer, beam: int, pooled: bool = True) -> Callable[[Transformer, Packed], Decoder]:
-    """The quickest that is sure to give what the model's own code does."""
-    twins, is_ours = usable_twins(model.kernels), type(model).__module__.startswith("minitransformer.")
-    if "cache" not in twins or not is_ours or model.config.attention != ModelConfig.attention:
+def choose_decoder(model: Model, beam: int, has_source: bool = True) -> Callable[[Any, Any], Decoder]:
+    """The quickest that gives what the model's own code does."""
+    kernels, twins, own = model.kernels, usable_twins(model.kernels), own_code(model)
+    if "cache" not in twins or (own and not cache_is_right(model, has_source)):
         return UncachedDecoder
-    kernels = model.kernels
-    if pooled and isinstance(kernels, Fused) and not isinstance(kernels, CpuKernels):
+    if not has_source or not isinstance(kernels, Fused):
+        return CachedDecoder
+    if kernels.device == "cuda":
         from minitransformer.fast.cuda.decoder import CudaDecoder
 
         return CudaDecoder if CudaDecoder.covers(model) else CachedDecoder
-    is_tied = type(kernels) is CpuKernels and kernels.knows_logits(model.logits)
-    fits = pooled and beam <= WIDEST_BEAM
-    return PooledDecoder if is_tied and fits and {"pooled_cache", "multi_head"} <= twins else CachedDecoder
+    # The pool has a layout and an attention of its own, which your code must not meet.
+    meets_it = any(not re.search(r"^(positions|output|encoder)|\.(feed_forward|norm)\b", name) for name in own)
+    meets_it |= any(isinstance(x, Heads) and x.part is not None for _, x in model.named_modules())
+    is_fused = type(kernels) is CpuKernels and {"pooled_cache", "multi_head"} <= twins
+    return PooledDecoder if is_fused and beam <= WIDEST_BEAM and not meets_it else CachedDecoder
 
 
-def describe(model: Transformer) -> str:
+def describe(model: Model) -> str:
     """Where the model computes: "cpu", or such as "cuda (Tesla T4, float32)"."""
     if model.embedding.device == "cpu":
         return "cpu"

@@ -7,8 +7,8 @@ import numpy as np
 
 from autograd import Tensor, array_module
 from autograd.backend import Array
-from minitransformer.fast.threads import Threads
 from minitransformer.optim import Adam
+from minitransformer.threads import Threads
 from minitransformer.variations.muon import Muon
 
 STACKED = {"cpu": 1 << 16, "cuda": 1 << 24}  # weights in a stack; on a CPU, its work stays in the cache

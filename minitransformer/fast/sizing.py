@@ -1,28 +1,22 @@
 """How much a device works on at a time. CuPy is imported only inside the functions that need it."""
 
-from minitransformer.config import ModelConfig
-from minitransformer.fast.threads import Threads
+from minitransformer.base import Model
+from minitransformer.config import PAPERS
 from minitransformer.fast.twins import TWINS, usable_twins
-from minitransformer.model import Transformer
+from minitransformer.kernels import SHARD_TOKENS
 from minitransformer.parts import SETTINGS
 
-CPU_SHARD_TOKENS = 1280  # larger shards are no faster
 MOST_SHARD_TOKENS = 65_536
 CPU_CACHED_TOKENS, MOST_CACHED_TOKENS = 20_000, 80_000
 CPU_HYPOTHESES = 384
 
 
-def choose_threads(model: Transformer, wanted: int | None) -> Threads:
-    """A GPU is fed from one thread."""
-    return Threads(wanted if model.embedding.device == "cpu" else 1)
-
-
-def choose_shard_tokens(model: Transformer) -> int:
+def choose_shard_tokens(model: Model) -> int:
     """On a GPU, as many as fill half of its free memory, by a count of what a token's backward needs to keep."""
     if model.embedding.device == "cpu":
-        return CPU_SHARD_TOKENS
+        return SHARD_TOKENS
     c, precision = model.config, getattr(model.kernels, "precision", None)
-    has_parts = any(getattr(c, x) != getattr(ModelConfig, x) for x in SETTINGS.values() if x != "optimizer")
+    has_parts = any(getattr(c, x, PAPERS[x]) != PAPERS[x] for x in SETTINGS.values())
     if precision and not has_parts and usable_twins(model.kernels) >= TWINS.keys() - {"replay"}:
         size = (c.layers * (22 * c.d_model + 2 * c.d_ff) + c.vocab_size) * (2 if precision == "bfloat16" else 4)
     else:  # every small op keeps its inputs, and attention pads
@@ -30,12 +24,12 @@ def choose_shard_tokens(model: Transformer) -> int:
     return min(max(_free_bytes() // 2 // size // 256 * 256, 256), MOST_SHARD_TOKENS)
 
 
-def choose_hypotheses(model: Transformer) -> int:
+def choose_hypotheses(model: Model) -> int:
     """How many a batch decodes at once. On a CPU, more would be no faster: their keys would fall out of its cache."""
     return CPU_HYPOTHESES if model.embedding.device == "cpu" else MOST_CACHED_TOKENS
 
 
-def choose_cached_tokens(model: Transformer, wanted: int) -> int:
+def choose_cached_tokens(model: Model, wanted: int) -> int:
     """How many tokens the key-value cache of one batch may hold, when all the sentences together would need `wanted`.
 
     The cache is larger at every step, so CuPy's pool would never find a freed block that fits, and would ask the driver

@@ -21,7 +21,7 @@ from safetensors.numpy import save_file
 
 from minitransformer.errors import UserError
 
-FORMAT_VERSION = 2  # of a run folder and everything in it; see docs/run-folder.md
+FORMAT_VERSION = 3  # of a run folder and everything in it; see docs/run-folder.md
 SCRATCH = ".minitransformer-partial"
 PAUSES = (0.1, 0.2, 0.5, 1, 2, 4, 8)  # seconds between tries to rename
 
@@ -133,6 +133,11 @@ def load_arrays(path: Path, prefix: str | None = "") -> tuple[dict[str, np.ndarr
     except (SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise Damaged("it is cut short or overwritten") from error
     return {name.removeprefix(prefix or ""): x for name, x in arrays.items()}, header["info"]
+
+
+def format_of(path: Path) -> int:
+    with safe_open(path, "numpy") as file:
+        return json.loads((file.metadata() or {}).get("minitransformer", "{}")).get("format_version", FORMAT_VERSION)
 
 
 def checksum(info: dict[str, Any]) -> int:

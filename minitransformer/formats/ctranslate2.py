@@ -15,7 +15,7 @@ from minitransformer.formats.common import MAX_POSITIONS, check_exportable, floa
 from minitransformer.layers.embedding import sinusoids
 from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.model import Transformer
-from minitransformer.sublayers import AddNorm, FeedForward, MultiHeadAttention
+from minitransformer.sublayers import FeedForward, LayerNorm, MultiHeadAttention
 
 
 def write_ctranslate2(model: Transformer, tokenizer: Tokenizer, folder: Path) -> None:
@@ -52,31 +52,31 @@ def _set_weights(spec: Any, model: Transformer) -> None:
     spec.encoder.position_encodings.encodings = spec.decoder.position_encodings.encodings = positions
 
     for slots, encoder in zip(spec.encoder.layer, model.encoder.layers, strict=True):
-        _set_self_attention(slots.self_attention, encoder.self_attention, encoder.norm_1)
-        _set_feed_forward(slots.ffn, encoder.feed_forward, encoder.norm_2)
+        _set_self_attention(slots.self_attention, encoder.self_attention, encoder.residual_1.norm)
+        _set_feed_forward(slots.ffn, encoder.feed_forward, encoder.residual_2.norm)
     for slots, decoder in zip(spec.decoder.layer, model.decoder.layers, strict=True):
-        _set_self_attention(slots.self_attention, decoder.self_attention, decoder.norm_1)
-        _set_cross_attention(slots.attention, decoder.cross_attention, decoder.norm_2)
-        _set_feed_forward(slots.ffn, decoder.feed_forward, decoder.norm_3)
+        _set_self_attention(slots.self_attention, decoder.self_attention, decoder.residual_1.norm)
+        _set_cross_attention(slots.attention, decoder.cross_attention, decoder.residual_2.norm)
+        _set_feed_forward(slots.ffn, decoder.feed_forward, decoder.residual_3.norm)
     if model.config.norm == "pre":
-        _set_norm(spec.encoder.layer_norm, model.encoder[-1])
-        _set_norm(spec.decoder.layer_norm, model.decoder[-1])
+        _set_norm(spec.encoder.layer_norm, model.encoder.norm)
+        _set_norm(spec.decoder.layer_norm, model.decoder.norm)
 
 
-def _set_self_attention(slots: Any, layer: MultiHeadAttention, norm: AddNorm) -> None:
+def _set_self_attention(slots: Any, layer: MultiHeadAttention, norm: LayerNorm) -> None:
     _set_linear(slots.linear[0], [layer.W_Q, layer.W_K, layer.W_V], [layer.b_Q, layer.b_K, layer.b_V])
     _set_linear(slots.linear[1], [layer.W_O], [layer.b_O])
     _set_norm(slots.layer_norm, norm)
 
 
-def _set_cross_attention(slots: Any, layer: MultiHeadAttention, norm: AddNorm) -> None:
+def _set_cross_attention(slots: Any, layer: MultiHeadAttention, norm: LayerNorm) -> None:
     _set_linear(slots.linear[0], [layer.W_Q], [layer.b_Q])
     _set_linear(slots.linear[1], [layer.W_K, layer.W_V], [layer.b_K, layer.b_V])
     _set_linear(slots.linear[2], [layer.W_O], [layer.b_O])
     _set_norm(slots.layer_norm, norm)
 
 
-def _set_feed_forward(slots: Any, layer: FeedForward, norm: AddNorm) -> None:
+def _set_feed_forward(slots: Any, layer: FeedForward, norm: LayerNorm) -> None:
     _set_linear(slots.linear_0, [layer.W_1], [layer.b_1])
     _set_linear(slots.linear_1, [layer.W_2], [layer.b_2])
     _set_norm(slots.layer_norm, norm)
@@ -88,5 +88,5 @@ def _set_linear(slots: Any, matrices: list[Tensor], biases: list[Tensor]) -> Non
     slots.bias = np.concatenate([float32(b) for b in biases])
 
 
-def _set_norm(slots: Any, norm: AddNorm) -> None:
+def _set_norm(slots: Any, norm: LayerNorm) -> None:
     slots.gamma, slots.beta = float32(norm.gain), float32(norm.bias)

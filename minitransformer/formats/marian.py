@@ -25,7 +25,7 @@ from minitransformer.formats.common import MAX_POSITIONS, check_exportable, floa
 from minitransformer.layers.embedding import sinusoids
 from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.model import Transformer
-from minitransformer.sublayers import AddNorm, FeedForward, MultiHeadAttention
+from minitransformer.sublayers import FeedForward, LayerNorm, MultiHeadAttention
 from minitransformer.tasks.translation.translator import MAX_SOURCE_TOKENS
 
 Places = list[tuple[str, Tensor, Any]]
@@ -139,7 +139,7 @@ def places(model: Transformer) -> Places:
     def writer(name: str, W: Tensor, b: Tensor) -> Places:  # its outputs are; a norm's gain is such a W too
         return [(f"{name}.weight", W, (..., order)), (f"{name}.bias", b, order)]
 
-    def of_attention(name: str, attention: MultiHeadAttention, norm: AddNorm) -> Places:
+    def of_attention(name: str, attention: MultiHeadAttention, norm: LayerNorm) -> Places:
         return [
             *reader(f"{name}.q_proj", attention.W_Q, attention.b_Q),
             *reader(f"{name}.k_proj", attention.W_K, attention.b_K),
@@ -148,7 +148,7 @@ def places(model: Transformer) -> Places:
             *writer(f"{name}_layer_norm", norm.gain, norm.bias),
         ]
 
-    def of_feed_forward(layer: str, network: FeedForward, norm: AddNorm) -> Places:
+    def of_feed_forward(layer: str, network: FeedForward, norm: LayerNorm) -> Places:
         return [
             *reader(f"{layer}.fc1", network.W_1, network.b_1),
             *writer(f"{layer}.fc2", network.W_2, network.b_2),
@@ -157,13 +157,15 @@ def places(model: Transformer) -> Places:
 
     found: Places = []
     for i, encoder in enumerate(model.encoder.layers):
-        found += of_attention(f"model.encoder.layers.{i}.self_attn", encoder.self_attention, encoder.norm_1)
-        found += of_feed_forward(f"model.encoder.layers.{i}", encoder.feed_forward, encoder.norm_2)
+        found += of_attention(f"model.encoder.layers.{i}.self_attn", encoder.self_attention, encoder.residual_1.norm)
+        found += of_feed_forward(f"model.encoder.layers.{i}", encoder.feed_forward, encoder.residual_2.norm)
     for i, decoder in enumerate(model.decoder.layers):
-        found += of_attention(f"model.decoder.layers.{i}.self_attn", decoder.self_attention, decoder.norm_1)
-        found += of_attention(f"model.decoder.layers.{i}.encoder_attn", decoder.cross_attention, decoder.norm_2)
-        found += of_feed_forward(f"model.decoder.layers.{i}", decoder.feed_forward, decoder.norm_3)
+        found += of_attention(f"model.decoder.layers.{i}.self_attn", decoder.self_attention, decoder.residual_1.norm)
+        found += of_attention(
+            f"model.decoder.layers.{i}.encoder_attn", decoder.cross_attention, decoder.residual_2.norm
+        )
+        found += of_feed_forward(f"model.decoder.layers.{i}", decoder.feed_forward, decoder.residual_3.norm)
     if model.config.norm == "pre":
-        found += writer("model.encoder.layer_norm", model.encoder[-1].gain, model.encoder[-1].bias)
-        found += writer("model.decoder.layer_norm", model.decoder[-1].gain, model.decoder[-1].bias)
+        found += writer("model.encoder.layer_norm", model.encoder.norm.gain, model.encoder.norm.bias)
+        found += writer("model.decoder.layer_norm", model.decoder.norm.gain, model.decoder.norm.bias)
     return found

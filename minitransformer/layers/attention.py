@@ -46,20 +46,34 @@ def multi_head(
     layout: Layout,
     heads: int,
     attend: Attention = attention,
-    extras: Extras = lambda group: {},
+    extras: Extras | None = None,
 ) -> Tensor:
     """Concat(head_1, ..., head_h), where head i attends with the i-th slice of the columns (section 3.2.2).
 
     q, k and v are packed and already projected. Sentences are unpacked a group at a time, and the result packed again.
     """
-
-    def split_heads(x: Tensor) -> Tensor:  # [B, L, h * d_k] -> [B, h, L, d_k]
-        return x.reshape(*x.shape[:2], heads, -1).transpose(0, 2, 1, 3)
-
     rows = []
     for group in layout.groups:
-        Q, K, V = split_heads(q[group.query_rows]), split_heads(k[group.key_rows]), split_heads(v[group.key_rows])
-        out = attend(Q, K, V, to_device(group.mask, q.device), **extras(group))  # [B, h, Lq, d_v]
-        rows.append(out.transpose(0, 2, 1, 3).reshape(-1, v.shape[1]))  # [B * Lq, h * d_v]
+        (B, Lq), (_, Lk) = group.query_rows.shape, group.key_rows.shape
+        Q = q[group.query_rows].reshape(B, Lq, heads, -1).swapaxes(1, 2)  # [B, h, Lq, d_k]
+        K = k[group.key_rows].reshape(B, Lk, heads, -1).swapaxes(1, 2)  # [B, h, Lk, d_k]
+        V = v[group.key_rows].reshape(B, Lk, heads, -1).swapaxes(1, 2)  # [B, h, Lk, d_v]
+        out = attend(Q, K, V, to_device(group.mask, q.device), **(extras(group) if extras else {}))  # [B, h, Lq, d_v]
+        rows.append(out.swapaxes(1, 2).reshape(B * Lq, -1))  # [B * Lq, h * d_v]
     nothing = array_module(v.data).zeros((1, v.shape[1]), v.dtype)  # row -1, for the queries of a sentence without keys
     return concatenate([*rows, nothing])[layout.repack]  # [T, h * d_v]
+
+
+def grouped(k: Tensor, v: Tensor, d_k: int, heads: int) -> tuple[Tensor, Tensor]:
+    """Grouped queries (Ainslie et al., 2023): there are fewer heads of keys and values, and neighbours share one.
+
+    The cache then holds less. With 2 for 4 heads, they are laid out here as 0, 0, 1, 1.  [T, 2 * d_k] -> [T, 4 * d_k].
+    """
+    kv_heads = k.shape[1] // d_k
+    shared = [head * kv_heads // heads for head in range(heads)]
+
+    def repeated(x: Tensor) -> Tensor:
+        width = x.shape[1] // kv_heads
+        return x.reshape(len(x), kv_heads, width)[:, shared].reshape(len(x), heads * width)
+
+    return repeated(k), repeated(v)

@@ -63,8 +63,3 @@ class Drop(NamedTuple):
 
 
 NO_DROP = Drop(0.0, 0)
-
-
-def next_drop(p: float, noise: Noise | None) -> Drop:
-    """Without noise, as in validation and translation, nothing is dropped."""
-    return NO_DROP if noise is None or p == 0 else Drop(p, noise.next_key())

@@ -9,9 +9,9 @@ from autograd.backend import to_device
 from minitransformer.layers.packing import START
 
 
-def embedding(table: Tensor, ids: np.ndarray) -> Tensor:
+def embedding(table: Tensor, ids: np.ndarray, is_scaled: bool = True) -> Tensor:
     """Look up ids [T] in the table [V, d], and scale by sqrt(d), to the size of the sinusoids. START gives zeros."""
-    scale = np.where(ids == START, 0.0, math.sqrt(table.shape[1]))  # [T]
+    scale = np.where(ids == START, 0.0, math.sqrt(table.shape[1]) if is_scaled else 1.0)  # [T]
     return table[ids] * to_device(scale[:, None], table.device)
 
 

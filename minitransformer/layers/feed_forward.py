@@ -5,9 +5,9 @@ from collections.abc import Callable
 from autograd import Tensor, relu
 
 
-def linear(x: Tensor, W: Tensor, b: Tensor) -> Tensor:
-    """x W + b.  [T, d_in] -> [T, d_out]."""
-    return x @ W + b
+def linear(x: Tensor, W: Tensor, b: Tensor | None) -> Tensor:
+    """x W + b.  [T, d_in] -> [T, d_out]. Many later models have no b."""
+    return x @ W if b is None else x @ W + b
 
 
 def feed_forward(

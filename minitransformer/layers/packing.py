@@ -4,6 +4,7 @@ Activations are [T, d]: one row for each real token of the batch. Every layer bu
 only attention needs to know where sentences end. All arrays here are NumPy's, whichever device the model is on.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 START = -1  # stands before each target sentence; its embedding is the zero vector
+EOS = 0  # ends each sentence
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
@@ -25,12 +27,19 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - starts_of(lengths), lengths) + np.arange(lengths.sum())
 
 
+def check_ids(ids: np.ndarray, lowest: int, vocab_size: int) -> None:
+    """A GPU would not complain of an id outside the table; it would read something else."""
+    if ids.size and not lowest <= ids.min() <= ids.max() < vocab_size:
+        raise ValueError(f"token ids must be from 0 to {vocab_size - 1}")
+
+
 @dataclass(frozen=True, eq=False)
 class Packed:
     """The token ids of some sentences."""
 
     ids: np.ndarray  # [T]
     lengths: np.ndarray  # [B]
+    scored: np.ndarray | None = None  # [T] booleans: in a target, the tokens that the loss counts, if not all
 
     @classmethod
     def of(cls, sentences: Iterable[Sequence[int]]) -> "Packed":
@@ -46,7 +55,9 @@ class Packed:
 
     def select(self, sentences: np.ndarray) -> "Packed":
         lengths = self.lengths[sentences].astype(np.int64)  # a stored corpus has narrower types than a batch
-        return Packed(self.ids[ranges(self.starts[sentences], lengths)].astype(np.int32, copy=False), lengths)
+        rows = ranges(self.starts[sentences], lengths)
+        scored = None if self.scored is None else self.scored[rows]
+        return Packed(self.ids[rows].astype(np.int32, copy=False), lengths, scored)
 
     def shifted_right(self) -> np.ndarray:
         """The decoder's input: at each position, the token before the one that it must predict (section 3.1)."""
@@ -68,10 +79,24 @@ class Pairs:
     @property
     def tokens(self) -> int:
         """Target tokens, each sentence's EOS included: the number of predictions that the loss sums over."""
-        return len(self.target.ids)
+        return len(self.target.ids) if self.target.scored is None else int(self.target.scored.sum())
 
     def select(self, sentences: np.ndarray) -> "Pairs":
         return Pairs(self.source.select(sentences), self.target.select(sentences))
+
+
+def shards(batch: Pairs, shard_tokens: int, workers: int = 1) -> list[Pairs]:
+    """Cut a batch into parts of about equal cost, each of similar lengths, and as many for each worker.
+
+    A shard's cost is what it needs in memory and time: its tokens, plus its attention area, which grows as the square
+    of a sentence's length. It stays within `shard_tokens`, give or take one sentence.
+    """
+    s, t = batch.source.lengths, batch.target.lengths
+    order = np.argsort(np.maximum(s, t), kind="stable")
+    cost = ((s + 2 * t) / 3 + (s * s + t * t + s * t) / 1024)[order]  # a target token does about twice the work
+    count = workers * math.ceil(cost.sum() / (workers * shard_tokens))
+    shard_of = (np.cumsum(cost) - cost / 2) * count // max(cost.sum(), 1)
+    return [batch.select(order[shard_of == shard]) for shard in np.unique(shard_of)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,13 +114,16 @@ class Layout:
     """Which queries see which keys: each sentence's queries see that sentence's keys, and no others.
 
     If `causal`, the queries are the last positions of the sentence, and none sees a key after its own. So with one
-    query and many keys, it is one step of decoding from a cache.
+    query and many keys, it is one step of decoding from a cache. If `cross`, the queries are a target's, and the keys
+    are its source's.
     """
 
-    def __init__(self, query_lengths: ArrayLike, key_lengths: ArrayLike, causal: bool = False) -> None:
+    def __init__(
+        self, query_lengths: ArrayLike, key_lengths: ArrayLike, causal: bool = False, cross: bool = False
+    ) -> None:
         self.query_lengths = np.asarray(query_lengths, np.int64)  # [B]
         self.key_lengths = np.asarray(key_lengths, np.int64)  # [B]
-        self.causal = causal
+        self.causal, self.cross = causal, cross
         if self.query_lengths.shape != self.key_lengths.shape:
             raise ValueError(f"{len(self.query_lengths)} sentences of queries, but {len(self.key_lengths)} of keys")
         if causal and (self.query_lengths > self.key_lengths).any():

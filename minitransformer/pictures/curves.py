@@ -31,7 +31,7 @@ def conditions(config: RunConfig, loss: str) -> dict[str, object]:
     if loss == "Training":
         flags = {"--max-ratio": training.max_ratio, "--label-smoothing": training.label_smoothing}
         return {"training text": config.data["train"], **tokens, **flags}
-    held_out = ("held out from", config.data["train"], config.first_format)
+    held_out = ("held out from", config.data["train"], config.has_full_record)
     return {"validation text": config.data["valid"] or held_out, **tokens}
 
 

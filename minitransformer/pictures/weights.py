@@ -82,7 +82,7 @@ def attention_weights(runner: Any, sentence: str, beam: int | None = None) -> At
         raise UserError('the sentence is empty; give some words in quotes, such as "A dog runs."')
     require_unicode(sentence, "the sentence")
     length, prefix_pieces = len(runner.tokenizer.encode(sentence)), 0
-    if translates := bool(runner.model.encoder):
+    if translates := runner.takes_prefix:
         if len(parts := runner.sentences_of(sentence)) != 1:
             raise UserError(f"that is {len(parts)} sentences, and this model reads one at a time; give a single one")
         length = len(runner.source_ids(parts[0]))
@@ -92,6 +92,8 @@ def attention_weights(runner: Any, sentence: str, beam: int | None = None) -> At
     translation = runner.translate([sentence], beam=beam)[0] if translates else ""
     with no_grad():
         trace = runner.trace(sentence, translation) if translates else runner.trace(sentence)
+    for kind in (kind for kind, layers in trace.attention.items() if any(x is None for x in layers)):
+        raise UserError(f"a layer's {kind} attention is a module of your own, whose weights cannot be seen")
     arrays = {kind: np.stack([to_device(x.data, "cpu") for x in layers]) for kind, layers in trace.attention.items()}
     source, target = readable(trace.source, sentence), readable(trace.target, translation or sentence)
     return AttentionWeights(sentence, translation, source, target, **arrays, prefix_pieces=prefix_pieces)

@@ -12,6 +12,7 @@ import numpy as np
 from minitransformer.errors import UserError
 from minitransformer.files.storage import Damaged, load_arrays, save_arrays, writing
 from minitransformer.runs.folder import RunFolder, rank
+from minitransformer.runs.migrations import read_optimizer, read_weights
 
 
 class Validation(NamedTuple):
@@ -74,7 +75,7 @@ class Checkpoints:
     def read(self, step: int, part: str) -> dict[str, np.ndarray]:
         """The arrays of the "model" or of the "optimizer"."""
         with self._reading(step) as path:
-            return load_arrays(path, f"{part}.")[0]
+            return read_weights(path, "model.")[0] if part == "model" else read_optimizer(path)
 
     def newest_state(self) -> State | None:
         """Check the newest checkpoint whole. The older ones can take many gigabytes, so only their headers are read."""

@@ -3,9 +3,8 @@
 import hashlib
 import json
 import math
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +26,7 @@ from minitransformer.files.storage import (
     writing,
 )
 from minitransformer.module import Module
+from minitransformer.runs import migrations
 from minitransformer.tasks import DEFAULT_TASK, TASKS
 
 SYSTEM_FILES = ("Thumbs.db", "desktop.ini", "lost+found")
@@ -48,7 +48,8 @@ class RunConfig:
     parent_sha256: str = ""  # of the weights that it fine-tunes
     own_code: list[str] = field(default_factory=list)  # replaced fields of `Kernels`; "backward"; "optimizer"
     formulas: dict[str, str] = field(default_factory=dict)  # the fingerprint of each file that was edited
-    first_format: int = FORMAT_VERSION  # the one in which it was begun
+    own_parts: list[str] = field(default_factory=list)  # the kinds of part that came from a plugin
+    has_full_record: bool = True  # if not, `search` and `own_code` are guesses, and its held-out text may differ
 
 
 class Kept(NamedTuple):
@@ -119,8 +120,7 @@ class RunFolder:
                     f"{self.path} is a Transformers folder, and not a run; give the --out of a training run"
                 )
             check_version(version := stored.pop("format_version"), self.config)
-            if version == 1:
-                stored = self._from_format_1(stored)
+            stored = migrations.current_config(stored, version, self.weights)
             parts = {"model": ModelConfig, "training": TrainingConfig, "limits": Limits, "search": Search}
             parts = {name: kind for name, kind in parts.items() if name in stored}
             for kind, given in [(RunConfig, stored), *((kind, stored[name]) for name, kind in parts.items())]:
@@ -135,14 +135,6 @@ class RunFolder:
             return config
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{self.config} is damaged, or not minitransformer's; restore it from a copy") from error
-
-    def _from_format_1(self, stored: dict[str, Any]) -> dict[str, Any]:
-        """It did not record whether its lines were single sentences. Those have under 50 tokens, on average."""
-        state = {"tokens": 0, "sentences": 0}
-        with suppress(FileNotFoundError, Damaged, KeyError):
-            state = load_arrays(self.weights, None)[1]["state"]
-        search = stored.get("search", {}) | {"split_lines": state["tokens"] < 50 * state["sentences"]}
-        return stored | {"first_format": 1, "search": search}
 
     def write_tokenizer(self, tokenizer: Tokenizer) -> None:
         with self.replacing(self.tokenizer) as aside:
@@ -173,17 +165,14 @@ class RunFolder:
     def kept(self) -> Kept:
         """The loss is infinite if there are no weights, or they were never validated."""
         info = self.read_weights_file()[1] if self.weights.exists() else {}
-        which = info.get("weights", "")
-        if "loss" in info:
-            return Kept(math.inf if info["loss"] is None else info["loss"], which, info.get("score"))
-        # Format 1 has the loss of each checkpoint. An average's is only in its words, rounded.
-        losses = [loss for _, loss, _ in info.get("state", {}).get("validations", [])]
-        losses += [float(x) - 0.0005 for x in re.findall(r"average .*\(validation loss ([\d.]+)\)", which)]
-        return Kept(min(losses, default=math.inf), which)
+        loss = math.inf if info.get("loss") is None else info["loss"]
+        return Kept(loss, info.get("weights", ""), info.get("score"))
 
     def weights_sha256(self) -> str:
+        """Of the file's arrays, in the order of the names that they are stored under."""
+        self.read_weights_file()  # which says what is wrong, if anything is
         digest = hashlib.sha256()
-        for _, x in sorted(self.read_weights_file()[0].items()):
+        for _, x in sorted(load_arrays(self.weights)[0].items()):
             digest.update(x.data)
         return digest.hexdigest()
 
@@ -191,7 +180,7 @@ class RunFolder:
         if not self.weights.is_file():
             raise UserError(f"{self.path} has no model.safetensors yet; train it up to its first checkpoint")
         try:
-            return load_arrays(self.weights)
+            return migrations.read_weights(self.weights)
         except Damaged as error:
             raise UserError(
                 f"{self.weights} is damaged ({error}); remove it, and the run's train command will write it again"

@@ -11,6 +11,7 @@ from unicodedata import normalize
 
 import numpy as np
 
+from minitransformer.base import Model
 from minitransformer.config import Search, Settings, TrainingConfig
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
@@ -84,7 +85,7 @@ class Task(ABC):
         return search
 
     # Its model, and the runner that wraps a trained one for use: text in, text out.
-    model: type[Transformer] = Transformer
+    model: type[Model] = Transformer
 
     @abstractmethod
     def runner(

@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd import gradcheck, log_softmax, no_grad
 from minitransformer.config import ModelConfig
+from minitransformer.decoding.cache import CachedDecoder
 from minitransformer.errors import UserError
 from minitransformer.fast.choose import choose_decoder
 from minitransformer.fast.cpu import FAST_CPU
@@ -15,7 +16,7 @@ from minitransformer.kernels import PLAIN
 from minitransformer.layers.dropout import Noise
 from minitransformer.layers.packing import Packed, Pairs
 from minitransformer.model import Transformer
-from minitransformer.parts import SETTINGS, find_part
+from minitransformer.parts import OF_TRAINING, SETTINGS, find_part
 from minitransformer.training.trainer import Trainer
 
 
@@ -23,10 +24,12 @@ def check_part(kind: str, name: str, examples: int = 10) -> None:
     """Put the part into small models, of sizes that Hypothesis draws. Raise an AssertionError that says what is wrong.
 
     Its gradients must match finite differences. A sentence's logits must not depend on its neighbours in the batch.
-    Decoding must give what training does, which also shows that no position sees its future. And training must resume
-    bit for bit.
+    Decoding must give what training does, which also shows that no position sees its future. Training must resume
+    bit for bit, and give the same update on one shard as on several.
     """
-    find_part(kind, name)
+    part = find_part(kind, name)
+    if kind == "schedule":
+        return _check_schedule(part)
     try:
         from hypothesis import HealthCheck, Phase, given, settings, strategies
     except ModuleNotFoundError as error:
@@ -39,11 +42,13 @@ def check_part(kind: str, name: str, examples: int = 10) -> None:
     @settings(patient, max_examples=examples, phases=[Phase.generate], report_multiple_bugs=False)
     @given(small, small, small, strategies.booleans(), batches)
     def check(layers: int, heads: int, pairs_in_a_head: int, pre_norm: bool, sentences: list[tuple[int, int]]) -> None:
-        chosen: dict[str, Any] = {} if kind == "optimizer" else {SETTINGS[kind]: name}
+        chosen: dict[str, Any] = {} if kind in OF_TRAINING else {SETTINGS[kind]: name}
         sizes = ModelConfig(11, layers, d_model=8, heads=heads, d_ff=6, d_k=2 * pairs_in_a_head, **chosen)
         config, rng = replace(sizes, norm="pre" if pre_norm else "post"), np.random.default_rng(0)
         batch = Pairs(*(Packed.of(rng.integers(11, size=n) for n in side) for side in zip(*sentences, strict=True)))
-        if kind != "optimizer":
+        if kind == "loss":
+            gradcheck(lambda logits: part(logits, batch.target.ids), [rng.standard_normal((batch.tokens, 11))])
+        if kind not in OF_TRAINING:
             model = Transformer(config, PLAIN).astype(np.float64)
             for p in model.parameters():  # a bias of 0 or a gain of 1 could hide a fault
                 p.data += 0.2 * rng.standard_normal(p.shape)
@@ -52,23 +57,26 @@ def check_part(kind: str, name: str, examples: int = 10) -> None:
             )
             own = [p for name, p in model.named_parameters() if name not in usual]
             # The table's gradient has come back through every use of the part.
-            gradcheck(lambda *_: model.loss(batch.source, batch.target, 0.1), [model.embedding, *own], max_elements=3)
-            _check_decoding(model, batch)
+            inputs = [model.embedding, *own]
+            gradcheck(lambda *_: model.loss(batch.source, batch.target, 0.1, Noise()), inputs, max_elements=3)
+            _check_decoding(model, batch, kind)
         if kind == "attention":
             _check_extras(config, batch)
-        _check_resuming(config, name if kind == "optimizer" else "adam", batch)
+        training: dict[str, Any] = {kind: name} if kind in OF_TRAINING else {}
+        _check_shards(replace(config, dropout=0), training, batch)
+        _check_resuming(config, training, batch)
 
     check()
 
 
 @no_grad()
-def _check_decoding(model: Transformer, batch: Pairs) -> None:
+def _check_decoding(model: Transformer, batch: Pairs, kind: str) -> None:
     first = batch.select(np.array([0]))
     together, alone = (log_softmax(model(x.source, x.target)).data[: first.tokens] for x in (batch, first))
     assert np.allclose(together, alone, atol=1e-8), "a sentence's logits depend on padding, or on other sentences"
     for kernels in (PLAIN, FAST_CPU):
         model.kernels = kernels
-        decoder = choose_decoder(model, 1)(model, first.source)
+        decoder = (CachedDecoder if kind == "positions" else choose_decoder(model, 1))(model, first.source)
         stepwise = [decoder.step(np.array([[token]]))[0, 0] for token in first.target.shifted_right()]
         assert np.allclose(stepwise, alone, atol=1e-8), (
             "decoding gives other logits than training: a position sees its future, or the part counts positions itself"
@@ -87,8 +95,25 @@ def _check_extras(config: ModelConfig, batch: Pairs) -> None:
         assert len(losses) > 1, "the attention is given `drop`, and ignores it"
 
 
-def _check_resuming(config: ModelConfig, optimizer: str, batch: Pairs) -> None:
-    unbroken, resumed = (Trainer(Transformer(config, FAST_CPU), optimizer=optimizer, threads=1) for _ in range(2))
+def _check_schedule(schedule: Any) -> None:
+    steps = range(1, 201)
+    rates, backwards = ({n: schedule(n, 0.01, 20, (n - 1) / 200) for n in order} for order in (steps, steps[::-1]))
+    assert all(0 <= rate < np.inf for rate in rates.values()) and any(rates.values()), "a rate is not above 0"
+    assert rates == backwards, "a resumed run would differ: the schedule keeps state, or is random"
+
+
+def _check_shards(config: ModelConfig, training: dict[str, Any], batch: Pairs) -> None:
+    models = (Transformer(config).astype(np.float64) for _ in range(2))
+    one, several = (Trainer(model, shard_tokens=n, **training) for model, n in zip(models, (10_000, 1), strict=True))
+    for trainer in (one, several):
+        trainer.step(batch, 0.01)
+    assert np.allclose(one.weights.grad, several.weights.grad, rtol=0, atol=1e-10), (  # type: ignore[arg-type]
+        "the update depends on the shards: the part, or its term of the loss, lets different sentences meet"
+    )
+
+
+def _check_resuming(config: ModelConfig, training: dict[str, Any], batch: Pairs) -> None:
+    unbroken, resumed = (Trainer(Transformer(config, FAST_CPU), threads=1, **training) for _ in range(2))
     before = unbroken.weights.data.copy()
     for _ in range(2):
         unbroken.step(batch, 0.01)

@@ -18,7 +18,8 @@ from minitransformer.data.subword_dropout import SubwordDropout
 from minitransformer.errors import UserError
 from minitransformer.files.storage import keep_private
 from minitransformer.layers.packing import Pairs
-from minitransformer.optim import inverse_sqrt_schedule, linear_schedule, paper_peak
+from minitransformer.optim import paper_peak
+from minitransformer.parts import find_part
 from minitransformer.runs.checkpoints import Checkpoints, State, Validation
 from minitransformer.runs.folder import RunConfig, RunFolder, rank
 from minitransformer.runs.keeper import Keeper, Weights
@@ -47,9 +48,11 @@ def learning_rate(config: RunConfig, state: State) -> float:
     """For the step that is about to be taken."""
     training = config.training
     peak = training.lr or paper_peak(config.model.d_model, training.warmup)
-    if training.schedule == "linear":
-        return linear_schedule(state.step + 1, peak, training.warmup, config.limits.progress(state.step, state.seconds))
-    return inverse_sqrt_schedule(state.step + 1, peak, training.warmup)
+    progress = config.limits.progress(state.step, state.seconds)
+    rate = float(find_part("schedule", training.schedule)(state.step + 1, peak, training.warmup, progress))
+    if not 0 <= rate < math.inf:
+        raise UserError(f"--schedule {training.schedule} gives a rate of {rate} at step {state.step + 1}; mend it")
+    return rate
 
 
 @dataclass
@@ -70,7 +73,7 @@ class Loop:
         if self.resumed:
             self.trainer.model.load_state_dict(self.checkpoints.read(self.state.step, "model"))
             try:
-                self.trainer.optimizer.load_state_dict(self.checkpoints.read(self.state.step, "optimizer"))
+                self.trainer.load_optimizer(self.checkpoints.read(self.state.step, "optimizer"))
             except KeyError as error:
                 raise UserError(
                     f"{self.folder.path} was started with another optimizer; give that one again"
@@ -106,12 +109,14 @@ class Loop:
                 if self.progress.is_unread:
                     signals.append(SIGPIPE)
                 # All go by the first worker's clock, so that they agree on the rate and on when to stop.
-                reports = self.workers.gather((time.monotonic() - began, signals[:1]))
+                reports = self.workers.gather((time.monotonic() - began, signals[:1], self.trainer.terms))
                 state.step += 1
                 state.sentences += len(batch)
                 state.tokens += batch.tokens
                 state.seconds = reports[0][0]
                 row = {"step": state.step, "loss": loss, "lr": lr, "tokens": state.tokens}
+                if names := [name for *_, terms in reports for name in terms]:
+                    row["terms"] = {name: sum(terms.get(name, 0) for *_, terms in reports) for name in names}
                 self.unlogged.append(row | {"seconds": round(state.seconds, 3)})
 
                 if state.step % limits.save_every == 0 or reason_to_stop(state, limits):
@@ -120,7 +125,7 @@ class Loop:
                     self._save()
                 elif time.monotonic() - self.logged_at >= SECONDS_BETWEEN_LOGS[self.trainer.weights.device]:
                     self._log()
-                if received := [number for _, numbers in reports for number in numbers]:
+                if received := [number for _, numbers, _ in reports for number in numbers]:
                     raise Interrupted(self._save_and_say_so(), received[0])
 
             self.progress.say(f"Finished at step {state.step}: reached {reason_to_stop(state, limits)}")

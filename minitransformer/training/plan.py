@@ -86,7 +86,7 @@ def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say:
     # The kept weights may be from before a resume, so a change to the code never erases the record of earlier code.
     formulas = formulas_in_use(config) | (config.formulas if state else {})
     config = replace(config, model=model, tokenizer_sha256=tokenizer.sha256, own_code=own_code, formulas=formulas)
-    if not stored or stored.first_format == 1:
+    if not stored or not stored.has_full_record:
         parents = parent.read_config().search if parent else None
         search = options.chosen_task.fit_search(config.search, data, options.data_name, config.preset, parents)
         config = replace(config, search=search)

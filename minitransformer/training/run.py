@@ -11,9 +11,11 @@ from minitransformer.data.corpus import TextPairs
 from minitransformer.data.encoding import Encoded
 from minitransformer.errors import UserError
 from minitransformer.fast.choose import choose_device, choose_kernels, choose_precision, describe
+from minitransformer.fast.sizing import choose_shard_tokens
+from minitransformer.fast.threads import Cores
 from minitransformer.kernels import Kernels
-from minitransformer.parts import is_our_own, run_plugins
-from minitransformer.runs.remembered import check_to_open, named_parts
+from minitransformer.parts import run_plugins
+from minitransformer.runs.remembered import check_to_open
 from minitransformer.tasks import TASKS
 from minitransformer.tasks.task import OWN_TEST
 from minitransformer.training.launcher import check_same_flags, join_workers
@@ -74,14 +76,15 @@ def run_training(
                     model.to(device),
                     label_smoothing=config.training.label_smoothing,
                     seed=config.training.seed,
-                    threads=threads,
-                    shard_tokens=options.shard_tokens,
+                    threads=Cores(threads, device),
                     backward=backward,
                     optimizer=optimizer or config.training.optimizer,
+                    loss=config.training.loss,
                     weight_decay=config.training.weight_decay,
                     clip_norm=config.training.clip_norm,
                     workers=workers,
                 )
+                trainer.shard_tokens = options.shard_tokens or choose_shard_tokens(model)
                 whose = "your own" if kernels else options.kernels
                 _train(plan, Encoded.open(plan.encoded), trainer, whose, bool(options.plugin), progress)
     except Interrupted:  # all the workers stop together
@@ -107,9 +110,9 @@ def _train(plan: Plan, data: Encoded, trainer: Trainer, kernels: str, has_plugin
     runner = task.runner(model, data.tokenizer, plan.config.training, plan.config.search, trainer.threads.count)
     runner.is_tuned = "init_from" in plan.config.flags
     loop = Loop(folder, plan.config, plan.state, trainer, data, progress, task, runner)
-    on_cpu = trainer.weights.device == "cpu"
+    on_cpu, size = trainer.weights.device == "cpu", sum(p.size for p in set(model.parameters()))
     progress.say(
-        f"Training {folder.path}: {plan.config.preset}, {trainer.weights.size:,} parameters, "
+        f"Training {folder.path}: {plan.config.preset}, {size:,} parameters, "
         f"{len(data.tokenizer):,} pieces, {len(data.train):,} {task.examples}; "
         f"{kernels} kernels on {describe(model)}, "
         + (f"{trainer.threads.count} thread(s)" if on_cpu else f"--shard-tokens {trainer.shard_tokens}")
@@ -118,7 +121,7 @@ def _train(plan: Plan, data: Encoded, trainer: Trainer, kernels: str, has_plugin
     if flags := departures(plan.config):
         alpha = "; alpha will be chosen on the validation text" if plan.config.search.chooses_alpha else ""
         progress.say(f"It departs from the paper by {' '.join(flags)}{alpha}")
-    if has_plugin and all(is_our_own(*part) for part in named_parts(plan.config).items()):
+    if has_plugin and not plan.config.own_parts:
         progress.say("No part of your --plugin is in use; name it with its flag")
     if plan.stored:
         progress.say(f"Resuming from step {loop.state.step}")

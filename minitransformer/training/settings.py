@@ -4,13 +4,13 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from minitransformer.config import PRESETS, Limits, ModelConfig, Search, Settings, TrainingConfig
+from minitransformer.config import PAPERS, PRESETS, Limits, ModelConfig, Search, Settings, TrainingConfig
 from minitransformer.data.survey import Survey
 from minitransformer.errors import UserError, flag, one_line
 from minitransformer.fast.threads import usable_cores
-from minitransformer.parts import SETTINGS
+from minitransformer.parts import SETTINGS, require_parts
 from minitransformer.runs.folder import RunConfig
-from minitransformer.runs.remembered import require_parts
+from minitransformer.runs.remembered import own_parts
 from minitransformer.tasks import DEFAULT_TASK, TASKS
 from minitransformer.tasks.recipes import fine_tuning, named_recipe
 from minitransformer.training.lanes import MAX_THREADS
@@ -21,10 +21,9 @@ CORES_IN_A_GPU = 20  # a guess, for recipes that suit the work that --minutes wi
 # What fine-tuning must inherit.
 SHAPE = ("preset", *(field.name for field in fields(ModelConfig) if "dropout" not in field.name))
 FIXED = ("preset", "init_from", *(field.name for kind in (ModelConfig, TrainingConfig) for field in fields(kind)))
-PAPERS = asdict(ModelConfig()) | asdict(TrainingConfig())
 METHOD = (
     *("norm", "embedding_init", "attention_dropout", "relu_dropout", *SETTINGS.values()),
-    *("weight_decay", "clip_norm", "subword_dropout", "schedule"),
+    *("weight_decay", "clip_norm", "subword_dropout", "kv_heads"),
 )
 
 
@@ -85,7 +84,8 @@ def new_config(options: TrainOptions, survey: Survey, parent: RunConfig | None) 
             "raise the one or lower the other"
         )
     config = RunConfig(preset, model, training, limits, given, survey.fingerprints, task=task.name, search=part(Search))
-    require_parts(config, training=True)
+    config = replace(config, own_parts=own_parts(config))
+    require_parts(config.model, config.own_parts, config.training)
     return config
 
 
@@ -137,7 +137,7 @@ def resumed_config(options: TrainOptions, survey: Survey, stored: RunConfig, out
             default = new_config(options, survey, stored if "init_from" in stored.flags else None)
             if {"preset": default.preset, **asdict(default.model), **asdict(default.training)}[name] != started[name]:
                 raise UserError(f"{out} was started with {flag(name)} {started[name]}; give that again, {cure}")
-    require_parts(stored, training=True)
+    require_parts(stored.model, stored.own_parts, stored.training)
     return replace(stored, limits=_with_flags(stored.limits, options))
 
 
@@ -151,7 +151,7 @@ def _with_flags(limits: Limits, options: TrainOptions) -> Limits:
 
 
 def _given(options: TrainOptions, names: tuple[str, ...]) -> Settings:
-    given = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+    given = {name: getattr(options, name) for name in names if getattr(options, name, None) is not None}
     if "init_from" in given:
         given["init_from"] = Path(given["init_from"]).resolve().name  # the name alone: run folders can be moved
     return given

@@ -7,13 +7,15 @@ import numpy as np
 
 from autograd import Tensor, array_module, no_grad
 from autograd.backend import Array
-from minitransformer.fast.choose import choose_optimizer, choose_replay
-from minitransformer.fast.sizing import choose_shard_tokens
+from minitransformer.base import Model
+from minitransformer.call import add_loss
+from minitransformer.kernels import Kernels
 from minitransformer.layers.dropout import Noise
-from minitransformer.layers.packing import Pairs
-from minitransformer.model import Transformer
-from minitransformer.optim import Adam
-from minitransformer.training.lanes import Lanes
+from minitransformer.layers.packing import Pairs, shards
+from minitransformer.optim import Adam, laid_out
+from minitransformer.parts import find_part, name_of
+from minitransformer.threads import Threads
+from minitransformer.training.lanes import MAX_THREADS, Lanes
 from minitransformer.training.workers import Workers
 
 
@@ -30,18 +32,20 @@ class Trainer:
 
     `backward(loss)` must add the gradients to the parameters' `.grad`. `optimizer` is the name of a part, such as
     "muon"; or a function that makes an optimiser of `[weights]`, one flat Tensor of which every parameter is a view.
+    After a step, `terms` has what each part added to its loss, per target token.
     """
 
     def __init__(
         self,
-        model: Transformer,
+        model: Model,
         *,
         label_smoothing: float = 0.1,
         seed: int = 0,
-        threads: int | None = None,
+        threads: int | Threads | None = None,
         shard_tokens: int | None = None,
         backward: Callable[[Tensor], None] = Tensor.backward,
-        optimizer: str | Callable[[list[Tensor]], AnyOptimizer] = Adam,
+        optimizer: str | Callable[[list[Tensor]], AnyOptimizer] = "adam",
+        loss: str = "cross-entropy",
         weight_decay: float = 0.0,
         clip_norm: float | None = None,
         workers: Workers | None = None,
@@ -49,39 +53,76 @@ class Trainer:
         self.model, self.label_smoothing, self.seed = model, label_smoothing, seed
         self.backward, self.workers, self.steps = backward, workers or Workers(), 0
         self.weight_decay, self.clip_norm = weight_decay, clip_norm
-        self.lanes = Lanes(model, threads)
-        self.lanes.replay = choose_replay(model) if backward is Tensor.backward else None
-        self.threads, self.weights = self.lanes.threads, self.lanes.weights
-        self.optimizer: AnyOptimizer = (
-            choose_optimizer(optimizer, self.lanes) if isinstance(optimizer, str) else optimizer([self.weights])
-        )
-        self.shard_tokens = shard_tokens or choose_shard_tokens(model)  # last, so that it sees what memory is left
+        self.loss_name, self.loss_part, self.terms = name_of("loss", loss), find_part("loss", loss), dict[str, float]()
+        kernels, self._optimizer = model.kernels, optimizer
+        self.threads = threads if isinstance(threads, Threads) else kernels.threads(threads, model.embedding.device)
+        self.replay = kernels.replay(model) if backward is Tensor.backward and not self.loss_part else None
+        self._begin(trained=lambda p: p.requires_grad)
+        self.shard_tokens = shard_tokens or kernels.shard_tokens(model)  # last, so that it sees what memory is left
+
+    def _begin(self, trained: Callable[[Tensor], bool]) -> None:
+        """Only the weights that are trained have a gradient, and a state in the optimiser."""
+        self.lanes = Lanes(self.model, self.threads, trained)
+        self.weights = self.lanes.weights
+        if isinstance(self._optimizer, str):
+            part = find_part("optimizer", self._optimizer)
+            make = self.model.kernels.twin_of(part, self.threads)
+            self.optimizer: AnyOptimizer = make([self.weights] if part is Adam else self.lanes.named)
+        else:
+            self.optimizer = self._optimizer([self.weights])
+
+    def load_optimizer(self, state: Mapping[str, np.ndarray], weights: Mapping[str, Tensor] | None = None) -> None:
+        """The state may be for other `weights` than are trained now; if none are given, for those or for them all."""
+        old, new = ({name: p.size for name, p in x.items()} for x in (weights or self.lanes.all, self.lanes.named))
+        self.optimizer.load_state_dict(laid_out(state, old, new))
 
     @np.errstate(all="ignore")  # a loss that is not finite gets one clear message from the caller
     def step(
         self, batch: Pairs, lr: float, should_stop: Callable[[], bool] = lambda: False, tokens: int | None = None
     ) -> Array | None:
-        """Learn from the batch, and return its loss per target token as an array of no dimensions.
+        """Learn from the batch, and return its cross-entropy per target token, as an array of no dimensions.
 
         If `should_stop()` becomes true between shards, return None, with the weights as they were.
         Among several workers, `batch` is this one's share, and `tokens` counts the target tokens of them all.
         """
 
-        def learn(model: Transformer, shard: Pairs, number: int) -> Tensor:
-            noise = Noise(self.seed, self.steps + 1, number * self.workers.size + self.workers.rank)
-            loss = model.loss(shard.source, shard.target, self.label_smoothing, noise)  # forward
-            loss = loss / max(tokens or batch.tokens, 1)  # a mean of the shards' own means would be wrong
-            self.backward(loss)
-            return loss
+        self._follow_the_model()
+        count, terms = max(tokens or batch.tokens, 1), dict[int, dict[str, float]]()  # the terms of each shard
 
-        sums = self.lanes.sum_gradients(batch, self.shard_tokens, learn, should_stop)
+        def learn(model: Model, shard: Pairs, number: int) -> Tensor:
+            noise = Noise(self.seed, self.steps + 1, number * self.workers.size + self.workers.rank)
+            with model.calling(kernels=self._with_the_loss_part(model.kernels)) as call:
+                total = (self.replay or model).loss(shard.source, shard.target, self.label_smoothing, noise)  # forward
+            loss = total / count  # a mean of the shards' own means would be wrong
+            self.backward(loss)
+            terms[number] = {name: term.item() / count for name, term in call.terms.items()}
+            return loss.detach() - sum(terms[number].values()) if call.terms else loss
+
+        sums = self.lanes.sum_gradients(batch, self.shard_tokens, learn, should_stop, self.replay)
         if sums is None:
             return None
         if self.workers.size > 1:
             self.workers.sum(sums)
+        each = [terms[number] for number in sorted(terms)]
+        self.terms = {name: sum(x.get(name, 0) for x in each) for shard in each for name in shard}
         gradient, loss = sums[:-1], sums[-1:].reshape(()).copy()  # a copy, since the next step uses the buffer again
         self.update(gradient, lr)
         return loss
+
+    def _follow_the_model(self) -> None:
+        self.lanes.follow_the_model()
+        before = self.lanes.named
+        if any(p.requires_grad and name not in before for name, p in self.lanes.all.items()):  # it has been thawed
+            state, kept = self.optimizer.state_dict(), set(before.values())
+            self._begin(trained=lambda p: p.requires_grad or p in kept)
+            self.load_optimizer(state, before)
+
+    def _with_the_loss_part(self, kernels: Kernels) -> Kernels:
+        def loss(logits: Tensor, targets: np.ndarray, smoothing: float) -> Tensor:
+            add_loss(self.loss_name, self.loss_part(logits, targets))
+            return kernels.loss(logits, targets, smoothing)
+
+        return kernels.intercepted(loss=loss) if self.loss_part else kernels
 
     def update(self, gradient: Array, lr: float) -> None:
         parameters = self.lanes.named.values()
@@ -100,11 +141,12 @@ class Trainer:
         self.steps += 1
 
     def validate(self, pairs: Pairs) -> float:
-        """The loss per target token, without dropout or smoothing. Its exponential is the perplexity."""
+        """Plain cross-entropy per target token, with no dropout or other term. Its exponential is the perplexity."""
 
         @no_grad()
         @np.errstate(all="ignore")
         def measure(shard: Pairs) -> float:
-            return float(self.model.loss(shard.source, shard.target))
+            return float(self.model.nats(shard.source, shard.target))
 
-        return self.lanes.sum(pairs, self.shard_tokens, measure) / max(pairs.tokens, 1)
+        parts = shards(pairs, self.shard_tokens, min(self.threads.count, MAX_THREADS))
+        return sum(self.threads.map(measure, parts)) / max(pairs.tokens, 1)

@@ -1,5 +1,17 @@
 """What came after the paper, a file each. Each is registered just as a part of your own would be."""
 
-from minitransformer.variations import gelu, muon, relative, rms_norm, rotary, swiglu, swish
+from minitransformer.variations import (
+    cosine,
+    gelu,
+    moe,
+    muon,
+    relative,
+    rms_norm,
+    rotary,
+    swiglu,
+    swish,
+    window,
+    z_loss,
+)
 
-__all__ = ["gelu", "muon", "relative", "rms_norm", "rotary", "swiglu", "swish"]
+__all__ = ["cosine", "gelu", "moe", "muon", "relative", "rms_norm", "rotary", "swiglu", "swish", "window", "z_loss"]

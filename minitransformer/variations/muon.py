@@ -10,8 +10,8 @@ from collections.abc import Mapping
 
 from autograd import Tensor, array_module
 from autograd.backend import Array
-from minitransformer.optim import Adam
-from minitransformer.parts import Optimizer, register
+from minitransformer.optim import Adam, Optimizer
+from minitransformer.parts import register
 
 MOMENTUM = 0.85  # the usual 0.95 is for runs of far more steps
 

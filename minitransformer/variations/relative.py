@@ -8,16 +8,16 @@ import numpy as np
 
 from autograd import Tensor
 from minitransformer.config import ModelConfig
-from minitransformer.module import Module
-from minitransformer.parts import Place, register
-from minitransformer.sublayers import normal
+from minitransformer.module import normal
+from minitransformer.parts import register
+from minitransformer.positions import Place, Positions
 
 BUCKETS = 32
 FARTHEST = 128  # all distances from here on fall in the last bucket
 
 
 @register("positions", "relative")
-class Relative(Module):
+class Relative(Positions):
     def __init__(self, config: ModelConfig, rng: np.random.Generator) -> None:
         self.tables = {stack: normal(rng, (config.heads, BUCKETS), std=1.0) for stack in ("encoder", "decoder")}
 

@@ -4,18 +4,15 @@ import numpy as np
 
 from autograd import Tensor, sqrt
 from minitransformer.config import ModelConfig
-from minitransformer.module import Module
+from minitransformer.module import Module, constant
 from minitransformer.parts import register
-from minitransformer.sublayers import constant
-
-EPSILON = 1e-6
 
 
 @register("norm", "rms")
 class RMSNorm(Module):
-    def __init__(self, config: ModelConfig, rng: np.random.Generator) -> None:
-        self.gain = constant(config.d_model, 1)
+    def __init__(self, config: ModelConfig, rng: np.random.Generator, epsilon: float = 1e-6) -> None:
+        self.gain, self.epsilon = constant(config.d_model, 1), epsilon
 
     def __call__(self, x: Tensor) -> Tensor:
         """gain * x / RMS(x), for each row of x [T, d]."""
-        return self.gain * (x / sqrt((x * x).mean(-1, keepdims=True) + EPSILON))
+        return self.gain * (x / sqrt((x * x).mean(-1, keepdims=True) + self.epsilon))

@@ -11,19 +11,17 @@ from autograd import Tensor, concatenate
 from autograd.backend import to_device
 from minitransformer.config import ModelConfig
 from minitransformer.errors import UserError
-from minitransformer.module import Module
 from minitransformer.parts import register
-
-BASE = 10_000
+from minitransformer.positions import Positions
 
 
 @register("positions", "rotary")
-class Rotary(Module):
-    def __init__(self, config: ModelConfig, rng: np.random.Generator) -> None:
+class Rotary(Positions):
+    def __init__(self, config: ModelConfig, rng: np.random.Generator, base: float = 10_000.0) -> None:
         d_k, _ = config.head_widths
         if d_k % 2:
             raise UserError(f"--positions rotary turns pairs of features, so d_k must be even, not {d_k}; give --d-k")
-        self.theta = BASE ** (-np.arange(0, d_k, 2) / d_k)  # [d_k / 2]: each pair's angle for one step
+        self.theta = base ** (-np.arange(0, d_k, 2) / d_k)  # [d_k / 2]: each pair's angle for one step
 
     def rotate(self, x: Tensor, positions: np.ndarray) -> Tensor:
         """x is [T, h, d_k], and positions [T]. Feature i is paired with feature i + d_k / 2."""

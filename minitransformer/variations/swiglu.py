@@ -7,17 +7,17 @@ import numpy as np
 
 from autograd import Tensor, sigmoid
 from minitransformer.config import ModelConfig
-from minitransformer.module import Module
+from minitransformer.layers.feed_forward import linear
+from minitransformer.module import Module, projection
 from minitransformer.parts import register
-from minitransformer.sublayers import projection
 
 
 @register("activation", "swiglu")
 class SwiGLU(Module):
     def __init__(self, config: ModelConfig, rng: np.random.Generator) -> None:
-        self.V, self.c = projection(rng, config.d_model, config.d_ff)
+        self.V, self.c = projection(rng, config.d_model, config.d_ff, config.biases)
 
     def __call__(self, h: Tensor, x: Tensor) -> Tensor:
         """x [T, d] is the layer's input, and h [T, d_ff] is x W_1 + b_1."""
         swish = h * sigmoid(h)
-        return swish * (x @ self.V + self.c)
+        return swish * linear(x, self.V, self.c)

@@ -1,18 +1,22 @@
 """The fused kernels for NumPy: few passes over memory, in place where possible, with gradients derived by hand."""
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import numpy as np
 
 from autograd import Tensor, is_grad_enabled, op
+from autograd.backend import Array
 from autograd.tensor import ArrayOp, TensorOp, unwrap
 from minitransformer.fast.cpu import attention, embedding, feed_forward, layer_norm, loss
-from minitransformer.fast.cpu.step_attention import StepLayout, step_attention
-from minitransformer.fast.twins import Fused
-from minitransformer.layers.attention import Attention, Extras
+from minitransformer.fast.cpu.adam import CpuAdam
+from minitransformer.fast.deferred import parts_of
+from minitransformer.fast.fused import Fused
+from minitransformer.layers.attention import Attention, Extras, grouped
 from minitransformer.layers.dropout import NO_DROP, Drop
+from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.layers.packing import Layout
+from minitransformer.threads import Threads
 
 
 def _fused(function: ArrayOp) -> TensorOp:
@@ -31,20 +35,25 @@ _embed = _fused(embedding.embed)
 _linear = _fused(feed_forward.linear)
 _multi_head = _fused(attention.multi_head)
 _feed_forward = _fused(feed_forward.feed_forward)
-_add_norm = _fused(layer_norm.add_norm)
 _add, _norm = _fused(layer_norm.add), _fused(layer_norm.norm)
 _loss = _fused(loss.projected_loss)
 
 
 class CpuKernels(Fused):
     def embed(
-        self, table: Tensor, ids: np.ndarray, positions: np.ndarray, drop: Drop = NO_DROP, vectors: Tensor | None = None
+        self,
+        table: Tensor,
+        ids: np.ndarray,
+        positions: np.ndarray,
+        vectors: Tensor | Array,
+        drop: Drop = NO_DROP,
+        is_scaled: bool = True,
     ) -> Tensor:
         if "embed" in self.twins:
-            return _embed(table, ids, positions, *drop, vectors)
-        return super().embed(table, ids, positions, drop, vectors)
+            return _embed(table, vectors, ids, positions, *drop, is_scaled)
+        return super().embed(table, ids, positions, vectors, drop, is_scaled)
 
-    def linear(self, x: Tensor, W: Tensor, b: Tensor) -> Tensor:
+    def linear(self, x: Tensor, W: Tensor, b: Tensor | None) -> Tensor:
         return _linear(x, W, b) if "linear" in self.twins else super().linear(x, W, b)
 
     def multi_head(
@@ -58,8 +67,8 @@ class CpuKernels(Fused):
         attend: Attention | None = None,
         extras: Extras | None = None,
     ) -> Tensor:
-        if isinstance(layout, StepLayout):
-            return step_attention(q, k, v, layout, heads, extras)
+        if k.shape[1] < q.shape[1]:
+            k, v = grouped(k, v, q.shape[1] // heads, heads)
         if "multi_head" in self.twins and not (attend or extras) and (not drop.p or "dropout" in self.twins):
             return _multi_head(q, k, v, layout, heads, *drop)
         return super().multi_head(q, k, v, layout, heads, drop, attend, extras)
@@ -71,21 +80,21 @@ class CpuKernels(Fused):
             return _feed_forward(x, W_1, b_1, W_2, b_2, *drop)
         return super().feed_forward(x, W_1, b_1, W_2, b_2, drop)
 
-    def add_norm(self, x: Tensor, y: Tensor, gain: Tensor, bias: Tensor, drop: Drop = NO_DROP) -> Tensor:
-        if "add" in self.twins and "norm" in self.twins:
-            return _add_norm(x, y, gain, bias, *drop)
-        return super().add_norm(x, y, gain, bias, drop)
-
     def add(self, x: Tensor, y: Tensor, drop: Drop = NO_DROP) -> Tensor:
         return _add(x, y, *drop) if "add" in self.twins else super().add(x, y, drop)
 
-    def norm(self, x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-        return _norm(x, gain, bias) if "norm" in self.twins else super().norm(x, gain, bias)
+    def norm(self, x: Tensor, gain: Tensor, bias: Tensor, epsilon: float = 0.0) -> Tensor:
+        return (
+            _norm(x, gain, bias, epsilon or EPSILON) if "norm" in self.twins else super().norm(x, gain, bias, epsilon)
+        )
 
-    def loss(self, x: Tensor, logits: Callable[[Tensor], Tensor], targets: np.ndarray, smoothing: float) -> Tensor:
-        if "loss" in self.twins and (table := self.tied_table(logits)) is not None:
-            return _loss(x, table, targets, smoothing)
-        return super().loss(x, logits, targets, smoothing)
+    def loss(self, logits: Tensor, targets: np.ndarray, smoothing: float) -> Tensor:
+        if "loss" in self.twins and (parts := parts_of(logits, "logits")) and parts[2] is None:
+            return _loss(*parts[:2], targets, smoothing)
+        return super().loss(logits, targets, smoothing)
+
+    def _adam(self, threads: Threads) -> Any:
+        return functools.partial(CpuAdam, threads=threads.count)
 
 
 FAST_CPU = CpuKernels()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from minitransformer.fast.threads import Threads
+from minitransformer.fast.threads import Cores
 from minitransformer.optim import Adam
 
 BLOCK = 1 << 16  # five arrays of this many floats stay in a core's cache through all the passes below
@@ -16,7 +16,7 @@ BLOCK = 1 << 16  # five arrays of this many floats stay in a core's cache throug
 class CpuAdam(Adam):
     def __init__(self, parameters: Iterable[Tensor], threads: int | None = 1, **settings: Any) -> None:
         super().__init__(parameters, **settings)
-        self.threads = Threads(threads)
+        self.threads = Cores(threads)
 
     def update(self, w: np.ndarray, g: np.ndarray, m: np.ndarray, v: np.ndarray, t: int) -> None:
         if not all(x.flags.c_contiguous and x.shape == w.shape for x in (w, g, m, v)):  # never the trainer's own

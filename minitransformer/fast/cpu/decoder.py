@@ -5,15 +5,19 @@ sentence has one pool of slots, and a hypothesis sees, by a mask, the slots that
 follows the forks. Most hypotheses soon die out, and a slot that none can see is filled again.
 """
 
+import itertools
+from typing import Any
+
 import numpy as np
 
 from autograd import Tensor, log_softmax, no_grad
 from autograd.tensor import unwrap
+from minitransformer.decoding.search import best_of
 from minitransformer.fast.cpu.best_tokens import best_tokens
-from minitransformer.fast.cpu.step_attention import StepLayout, split_heads
-from minitransformer.layers.packing import Layout, Packed
+from minitransformer.fast.cpu.step_attention import StepLayout, split_heads, step_attention
+from minitransformer.fast.deferred import parts_of
+from minitransformer.layers.packing import Packed
 from minitransformer.model import Transformer
-from minitransformer.sublayers import MultiHeadAttention
 
 WIDEST_BEAM = 32  # a query meets every slot of its sentence, which costs more than copying once the beam is very wide
 
@@ -24,6 +28,7 @@ class PooledDecoder:
     @no_grad()
     def __init__(self, model: Transformer, source: Packed) -> None:
         self.model, self.memory, self.heads = model, model.encode(source), model.config.heads
+        self.kernels = model.kernels.intercepted(linear=self._linear, multi_head=self._multi_head)
         n, position = len(source), np.arange(source.lengths.max())
         self.length = 0  # tokens fed so far
         self.rows = np.arange(n)  # each sentence's row in the arrays below
@@ -32,19 +37,24 @@ class PooledDecoder:
         self.sees = np.zeros((n, 1, 0), bool)  # [n, width, slots]: True for an ancestor's slot
         self.positions = np.zeros((n, 0), int)  # [n, slots]: of each slot's token, in its hypothesis
         self.newest = np.zeros((n, 0), int)  # [n, width]: the slots that this step fills
-        self.of_source: dict[MultiHeadAttention, list[np.ndarray]] = {}  # k and v, each [n, h, Ls, d_k]
-        self.of_target: dict[MultiHeadAttention, list[np.ndarray]] = {}  # k and v, each [n, h, slots or more, d_k]
+        self.projected: dict[Tensor, Tensor] = {}  # memory W + b, by its W
+        self.of_source: dict[int, list[np.ndarray]] = {}  # k and v, each [n, h, Ls, d_k], by their place in a step
+        self.of_target: dict[int, list[np.ndarray]] = {}  # k and v, each [n, h, slots or more, d_k], likewise
 
     @no_grad()
     def step(self, previous: np.ndarray) -> np.ndarray:
-        y = self._decode(previous).reshape(previous.size, -1)
-        return log_softmax(self.model.logits(Tensor(y))).data.reshape(*previous.shape, -1)
+        return log_softmax(self.model.logits(self._decode(previous))).data.reshape(*previous.shape, -1)
 
     @no_grad()
     def best_extensions(self, previous: np.ndarray, log_p: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
         """See the function of this name in `decoding/search.py`."""
-        table, bias = self.model.embedding.data, unwrap(self.model.logit_bias)
-        log_p, places = best_tokens(self._decode(previous), table, log_p, k, bias)
+        y = self._decode(previous)
+        with self.model.calling(keeps_logits=False):
+            logits = self.model.logits(y)
+        if not (parts := parts_of(logits, "logits")):
+            return best_of(log_softmax(logits).data.reshape(*previous.shape, -1), log_p, k)
+        x, table, bias = map(unwrap, parts)
+        log_p, places = best_tokens(x.reshape(*previous.shape, -1), table, log_p, k, bias)
         return log_p, *np.divmod(places, len(table))
 
     def keep(self, sentences: np.ndarray, parents: np.ndarray) -> None:
@@ -59,23 +69,29 @@ class PooledDecoder:
             rows[moving] = holes
         self.rows, self.sees = rows, sees[np.argsort(rows)]
 
-    def keys_and_values(self, layer: MultiHeadAttention, memory: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
-        n, _, slots = self.sees.shape
-        if layout.causal:
-            new = [split_heads(x.data, n, self.heads) for x in layer.keys_and_values(memory, layout)]
-            pools = self.of_target.get(layer, [x[:, :, :0] for x in new])
-            self.of_target[layer] = [self._fill(pool, x) for pool, x in zip(pools, new, strict=True)]
-            k, v = (pool[:n, :, :slots] for pool in self.of_target[layer])
-        else:
-            if layer not in self.of_source:
-                padded = (x.data[self.source_tokens] for x in layer.keys_and_values(memory, layout))
-                K, V = (split_heads(x, n, self.heads) for x in padded)
-                self.of_source[layer] = [K.mT.copy().mT, V.copy()]  # laid out as BLAS reads them quickest
-            k, v = (x[:n] for x in self.of_source[layer])
-        return Tensor(k), Tensor(v)
+    def _linear(self, x: Tensor, W: Tensor, b: Tensor) -> Tensor:
+        if x is not self.memory:
+            return self.model.kernels.linear(x, W, b)
+        if W not in self.projected:
+            self.projected[W] = self.model.kernels.linear(x, W, b)
+        return self.projected[W]
 
-    def _decode(self, previous: np.ndarray) -> np.ndarray:
-        """[n, width] -> [n, width, d]."""
+    def _multi_head(self, q: Tensor, k: Tensor, v: Tensor, layout: StepLayout, heads: int, *rest: Any) -> Tensor:
+        (n, _, slots), place, kv_heads = self.sees.shape, next(self.places), k.shape[1] * heads // q.shape[1]
+        if layout.causal:
+            new = [split_heads(x.data, n, kv_heads) for x in (k, v)]
+            pools = self.of_target.get(place, [x[:, :, :0] for x in new])
+            self.of_target[place] = [self._fill(pool, x) for pool, x in zip(pools, new, strict=True)]
+            K, V = (pool[:n, :, :slots] for pool in self.of_target[place])
+        else:
+            if place not in self.of_source:
+                K, V = (split_heads(x.data[self.source_tokens], n, kv_heads) for x in (k, v))
+                self.of_source[place] = [K.mT.copy().mT, V.copy()]  # laid out as BLAS reads them quickest
+            K, V = (x[:n] for x in self.of_source[place])
+        return Tensor(step_attention(q.data, K, V, layout, heads, extras=rest[-1]))
+
+    def _decode(self, previous: np.ndarray) -> Tensor:
+        """[n, width] -> [n * width, d]."""
         n, width = previous.shape
         self.length += 1
         sees = np.concatenate([self.sees, np.zeros((n, width, width), bool)], axis=2)
@@ -90,8 +106,10 @@ class PooledDecoder:
         causal = StepLayout(np.ones(n * width), np.full(n * width, self.length), True, self._bias(self.sees))
         causal.slot_positions = self.positions
         cross = StepLayout(np.full(n, width), np.full(n, sees_source.shape[2]), False, self._bias(sees_source))
-        y = self.model.decode(previous[np.argsort(self.rows)].ravel(), self.memory, causal, cross, cache=self).data
-        return y.reshape(n, width, -1)[self.rows]
+        self.places = itertools.count()
+        with self.model.calling(kernels=self.kernels):
+            y = self.model.decode(previous[np.argsort(self.rows)].ravel(), self.memory, causal, cross).data
+        return Tensor(y.reshape(n, width, -1)[self.rows].reshape(y.shape))
 
     def _bias(self, sees: np.ndarray) -> np.ndarray:
         return np.where(sees, np.float32(0), np.float32(-np.inf))[:, None].repeat(self.heads, axis=1)

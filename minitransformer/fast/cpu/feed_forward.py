@@ -7,18 +7,19 @@ from minitransformer.fast.cpu.sums import column_sums
 from minitransformer.layers.dropout import keep_mask
 
 
-def linear(x: np.ndarray, W: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, Backward]:
+def linear(x: np.ndarray, W: np.ndarray, b: np.ndarray | None) -> tuple[np.ndarray, Backward]:
     """y = x W + b;  dx = dy W^T, dW = x^T dy, db = the sum of dy's rows."""
     y = x @ W
-    y += b
-    return y, lambda dy: (dy @ W.T, x.T @ dy, column_sums(dy))
+    if b is not None:
+        y += b
+    return y, lambda dy: (dy @ W.T, x.T @ dy, None if b is None else column_sums(dy))
 
 
 def feed_forward(
     x: np.ndarray, W_1: np.ndarray, b_1: np.ndarray, W_2: np.ndarray, b_2: np.ndarray, p: float = 0.0, key: int = 0
 ) -> tuple[np.ndarray, Backward]:
     hidden, backward_1 = linear(x, W_1, b_1)
-    np.maximum(hidden, np.zeros_like(b_1), out=hidden)  # against a row, because a scalar misses NumPy's vector loop
+    np.maximum(hidden, np.zeros_like(W_1[0]), out=hidden)  # against a row: a scalar misses NumPy's vector loop
     if p:
         hidden *= keep_mask(hidden.shape, p, key)
         hidden *= 1 / (1 - p)

@@ -1,6 +1,4 @@
-"""Dropout, the residual sum and layer norm: as one op for the paper's model, and as two for pre-norm."""
-
-from collections.abc import Callable
+"""Dropout with the residual sum, and layer norm, as two ops."""
 
 import numpy as np
 
@@ -9,10 +7,8 @@ from minitransformer.fast.cpu.sums import at_full_size, column_sums
 from minitransformer.layers.dropout import keep_mask
 from minitransformer.layers.layer_norm import EPSILON
 
-Gradients = Callable[[np.ndarray], tuple[np.ndarray, ...]]
 
-
-def add(x: np.ndarray, y: np.ndarray, p: float, key: int) -> tuple[np.ndarray, Gradients]:
+def add(x: np.ndarray, y: np.ndarray, p: float, key: int) -> tuple[np.ndarray, Backward]:
     """s = x + dropout(y)."""
     if not p:
         return x + y, lambda ds: (ds, ds)
@@ -23,20 +19,7 @@ def add(x: np.ndarray, y: np.ndarray, p: float, key: int) -> tuple[np.ndarray, G
     return s, lambda ds: (ds, np.multiply(ds, scaled_mask, out=scaled_mask))
 
 
-def add_norm(
-    x: np.ndarray, y: np.ndarray, gain: np.ndarray, bias: np.ndarray, p: float, key: int
-) -> tuple[np.ndarray, Backward]:
-    s, add_backward = add(x, y, p, key)
-    out, norm_backward = norm(s, gain, bias)
-
-    def backward(dout: np.ndarray) -> tuple[np.ndarray, ...]:
-        ds, dgain, dbias = norm_backward(dout)
-        return *add_backward(ds), dgain, dbias
-
-    return out, backward
-
-
-def norm(s: np.ndarray, gain: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, Gradients]:
+def norm(s: np.ndarray, gain: np.ndarray, bias: np.ndarray, epsilon: float = EPSILON) -> tuple[np.ndarray, Backward]:
     """out = gain z + bias, where z = (s - mean(s)) / std(s).
 
     With dz = gain dout:  ds = (dz - mean(dz) - z mean(dz z)) / std(s).
@@ -44,7 +27,7 @@ def norm(s: np.ndarray, gain: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray,
     d = s.shape[1]
     z = at_full_size(s @ np.full(d, 1 / d, s.dtype), s)
     np.subtract(s, z, out=z)
-    inverse_std = (1 / np.sqrt(np.vecdot(z, z) / d + EPSILON))[:, None]
+    inverse_std = (1 / np.sqrt(np.vecdot(z, z) / d + epsilon))[:, None]
     z *= inverse_std
     out = z * gain
     out += bias

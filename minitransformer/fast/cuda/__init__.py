@@ -1,21 +1,25 @@
 """The fused kernels for NVIDIA GPUs. Importing this needs CuPy. docs/gpu.md describes the design."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from autograd import Tensor, is_grad_enabled, op
+from autograd import Tensor, array_module, is_grad_enabled, op
+from autograd.backend import Array, to_device
 from minitransformer.errors import say_once
 from minitransformer.fast.cuda import attention, embedding, layer_norm, linear, loss, residual
+from minitransformer.fast.cuda.adam import CudaAdam
 from minitransformer.fast.cuda.arrays import BFLOAT16, FLOAT32
-from minitransformer.fast.cuda.deferred import Projection, parts_of
 from minitransformer.fast.cuda.launch import PACK
-from minitransformer.fast.twins import TWINS, Fused
-from minitransformer.layers.attention import Attention, Extras
+from minitransformer.fast.cuda.replay import Replay
+from minitransformer.fast.deferred import Deferred, parts_of
+from minitransformer.fast.fused import Fused
+from minitransformer.layers.attention import Attention, Extras, grouped
 from minitransformer.layers.dropout import NO_DROP, Drop
+from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.layers.packing import START, Layout
+from minitransformer.threads import Threads
 
 __all__ = ["CudaKernels"]
 
@@ -35,23 +39,34 @@ class CudaKernels(Fused):
 
     precision: Literal["bfloat16", "float32"] = "bfloat16"
     failed: frozenset[str] = frozenset()  # twins that are wrong on this GPU, and so do not run; see `self_check.py`
+    device = "cuda"
 
     def embed(
-        self, table: Tensor, ids: np.ndarray, positions: np.ndarray, drop: Drop = NO_DROP, vectors: Tensor | None = None
+        self,
+        table: Tensor,
+        ids: np.ndarray,
+        positions: np.ndarray,
+        vectors: Tensor | Array,
+        drop: Drop = NO_DROP,
+        is_scaled: bool = True,
     ) -> Tensor:
-        are_sinusoids = vectors is None or _falls_back("positions", "they are not the sinusoids")
-        if "embed" not in self.twins or not are_sinusoids or not _covers("the embedding", table):
-            return super().embed(table, ids, positions, drop, vectors)
-        _require(ids.shape == positions.shape and _within(positions, 0, 2**31), "one position for each id")
+        is_usual = (is_scaled and not isinstance(vectors, Tensor)) or _falls_back(
+            "positions", "they are not the paper's"
+        )
+        if "embed" not in self.twins or not is_usual or not _covers("the embedding", table):
+            return super().embed(table, ids, positions, vectors, drop, is_scaled)
+        _require(ids.shape == positions.shape and _within(positions, 0, len(vectors)), "one position for each id")
         _require(_within(ids, START, len(table)), "ids that are in the table")
-        return _embed(table, ids=ids, positions=positions, p=drop.p, key=drop.key, dtype=self.dtype)
+        _require(vectors.shape[1:] == table.shape[1:], "a vector for each position")
+        vectors = to_device(vectors.astype(FLOAT32, copy=False), "cuda")  # type: ignore[call-arg]
+        return _embed(table, vectors=vectors, ids=ids, positions=positions, p=drop.p, key=drop.key, dtype=self.dtype)
 
-    def linear(self, x: Tensor, W: Tensor, b: Tensor) -> Tensor:
+    def linear(self, x: Tensor, W: Tensor, b: Tensor | None) -> Tensor:
         if "linear" not in self.twins or not _covers("a projection", W, b, rows=True):
             return super().linear(_widened(x), W, b)
-        _require(b.shape == W.shape[1:], "a bias for each column")
+        parts = self._stored(x), W, _bias(W, b)
         # Without gradients the result may be kept in a cache, and must not be computed again at each use.
-        return Projection(_linear, self._stored(x), W, b) if is_grad_enabled() else _linear(self._stored(x), W, b)
+        return Deferred("projection", _linear, *parts) if is_grad_enabled() else _linear(*parts)
 
     def multi_head(
         self,
@@ -64,13 +79,15 @@ class CudaKernels(Fused):
         attend: Attention | None = None,
         extras: Extras | None = None,
     ) -> Tensor:
+        if _shape(k)[1] < _shape(q)[1]:
+            k, v = grouped(_widened(k), _widened(v), _shape(q)[1] // heads, heads)
         (T, q_width), (S, k_width), (v_rows, v_width) = map(_shape, (q, k, v))
         _require(q_width == k_width and not q_width % heads and not v_width % heads, "widths that split into the heads")
         _require((layout.query_lengths.sum(), layout.key_lengths.sum(), v_rows) == (T, S, S), "the layout's rows")
         is_the_papers = "multi_head" in self.twins and not (attend or extras)
         if not is_the_papers or not _covers_heads(q_width // heads, v_width // heads, drop.p):
             return super().multi_head(_widened(q), _widened(k), _widened(v), layout, heads, drop, attend, extras)
-        Q, K, V = map(parts_of, (q, k, v))
+        Q, K, V = (parts_of(x, "projection") for x in (q, k, v))
         if Q and K and V and K[0] is V[0]:
             memory = None if K[0] is Q[0] else K[0]
             return _projected_multi_head(Q[0], memory, *Q[1:], *K[1:], *V[1:], layout=layout, heads=heads)
@@ -81,41 +98,49 @@ class CudaKernels(Fused):
     ) -> Tensor:
         if "feed_forward" not in self.twins or not _covers("the feed-forward layer", W_1, b_1, rows=True):
             return super().feed_forward(_widened(x), W_1, b_1, W_2, b_2, drop)
-        _require(b_1.shape == W_1.shape[1:], "a bias for each column")
-        hidden = _linear(self._stored(x), W_1, b_1, relu=True)
+        hidden = _linear(self._stored(x), W_1, _bias(W_1, b_1), relu=True)
         return self.linear(self.dropout(_widened(hidden), *drop) if drop.p else hidden, W_2, b_2)
 
-    def add_norm(self, x: Tensor, y: Tensor, gain: Tensor, bias: Tensor, drop: Drop = NO_DROP) -> Tensor:
-        if not {"add", "norm"} <= self.twins or not _covers("layer norm", gain, bias, widest=layer_norm.WIDEST):
-            return super().norm(self.add(x, y, drop), gain, bias)
-        _require(x.shape == _shape(y) and gain.shape == bias.shape == x.shape[1:], "operands of one width")
-        update = parts_of(y) or [self._stored(y)]
-        return _add_norm(self._stored(x), gain, bias, *update, p=drop.p, key=drop.key, dtype=self.dtype)
-
     def add(self, x: Tensor, y: Tensor, drop: Drop = NO_DROP) -> Tensor:
+        """If a layer norm comes next, the sum is made in its kernel."""
+        return Deferred("sum", self._add, x, y, drop)
+
+    def _add(self, x: Tensor, y: Tensor, drop: Drop) -> Tensor:
         """In float32: under pre-norm, this one sum runs through all the layers."""
         fits = x.shape == y.shape and x.ndim == 2 and {x.dtype, y.dtype} <= {FLOAT32, self.dtype}
         if "add" not in self.twins or not fits or not _covers_width("the residual sum", x.shape[1]):
             return super().add(_widened(x), _widened(y), drop)
         return _add(x, y, p=drop.p, key=drop.key)
 
-    def norm(self, x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+    def norm(self, x: Tensor, gain: Tensor, bias: Tensor, epsilon: float = 0.0) -> Tensor:
         if not {"add", "norm"} <= self.twins or not _covers("layer norm", gain, bias, widest=layer_norm.WIDEST):
-            return super().norm(_widened(x), gain, bias)
+            return super().norm(_widened(x), gain, bias, epsilon)
+        if parts := parts_of(x, "sum"):
+            x, y, drop = self._stored(parts[0]), parts[1], parts[2]
+            _require(x.shape == _shape(y), "operands of one width")
+            update = parts_of(y, "projection") or (self._stored(y),)
+        else:
+            x, update, drop = x if x.dtype == FLOAT32 else self._stored(x), (), NO_DROP
         _require(gain.shape == bias.shape == x.shape[1:], "operands of one width")
-        return _add_norm(x if x.dtype == FLOAT32 else self._stored(x), gain, bias, p=0, key=0, dtype=self.dtype)
+        return _add_norm(x, gain, bias, *update, p=drop.p, key=drop.key, dtype=self.dtype, epsilon=epsilon or EPSILON)
 
-    def logits(self, x: Tensor, table: Tensor) -> Tensor:
+    def _logits(self, x: Tensor, table: Tensor, bias: Tensor | None = None) -> Tensor:
         if "logits" not in self.twins or not _covers("the logits", table):
-            return super().logits(_widened(x), table)
-        return _logits(self._stored(x), table)
+            return super()._logits(_widened(x), table, bias)
+        return _logits(self._stored(x), table) if bias is None else _logits(self._stored(x), table) + bias
 
-    def loss(self, x: Tensor, logits: Callable[[Tensor], Tensor], targets: np.ndarray, smoothing: float) -> Tensor:
-        table = self.tied_table(logits)
-        if "loss" not in self.twins or table is None or not _covers("the loss", table):
-            return super().loss(_widened(x), logits, targets, smoothing)
+    def loss(self, logits: Tensor, targets: np.ndarray, smoothing: float) -> Tensor:
+        x, table, bias = parts_of(logits, "logits") or (logits, None, None)
+        if "loss" not in self.twins or table is None or bias is not None or not _covers("the loss", table):
+            return super().loss(logits, targets, smoothing)
         _require(targets.shape == x.shape[:1] and _within(targets, 0, len(table)), "a target in the table for each row")
         return _loss(self._stored(x), table, targets=targets, smoothing=smoothing)
+
+    def _adam(self, threads: Threads) -> Any:
+        return CudaAdam
+
+    def replay(self, model: Any) -> Replay | None:
+        return Replay(model) if "replay" in self.twins else None
 
     def exact(self, x: Tensor) -> Tensor:
         return _widened(x)
@@ -128,9 +153,10 @@ class CudaKernels(Fused):
         return x if x.dtype == self.dtype else x.astype(self.dtype)
 
 
-def is_all_fused(kernels: object, *but: str) -> bool:
-    """Are these our own kernels, with every twin in use? The optimisers' do not count, nor do those named."""
-    return type(kernels) is CudaKernels and kernels.twins >= TWINS.keys() - {"adam", "muon", *but}
+def _bias(W: Tensor, b: Tensor | None) -> Tensor:
+    """The kernels always add one."""
+    _require(b is None or b.shape == W.shape[1:], "a bias for each column")
+    return Tensor(array_module(W.data).zeros(W.shape[1], FLOAT32)) if b is None else b
 
 
 def _widened(x: Tensor) -> Tensor:
@@ -138,7 +164,7 @@ def _widened(x: Tensor) -> Tensor:
 
 
 def _shape(y: Tensor) -> tuple[int, ...]:
-    return (len(parts[0]), parts[1].shape[1]) if (parts := parts_of(y)) else y.shape
+    return (len(parts[0]), parts[1].shape[1]) if (parts := parts_of(y, "projection")) else y.shape
 
 
 def _within(integers: np.ndarray, lowest: int, end: int) -> bool:

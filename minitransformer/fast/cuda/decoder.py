@@ -6,27 +6,26 @@ import numpy as np
 
 from autograd import Tensor, log_softmax, no_grad
 from autograd.backend import Array
-from minitransformer.fast.cuda import CudaKernels, attention, embedding, is_all_fused, layer_norm, linear, residual
+from minitransformer.fast.cuda import CudaKernels, attention, embedding, layer_norm, linear, residual
 from minitransformer.fast.cuda.arrays import FLOAT32, dense, empty, product, upload
 from minitransformer.fast.cuda.gemm import gemm
 from minitransformer.fast.cuda.launch import PACK, THREADS, WARPS, blocks_for, kernel
 from minitransformer.fast.cuda.linear import columns_of, rounded
-from minitransformer.fast.outline import Outline
-from minitransformer.layers.packing import START, Packed
+from minitransformer.fast.cuda.papers import is_the_papers
+from minitransformer.layers.packing import START, Packed, check_ids
 from minitransformer.model import DecoderLayer, Transformer
-from minitransformer.sublayers import AddNorm, MultiHeadAttention
+from minitransformer.sublayers import LayerNorm, MultiHeadAttention, Residual
 
 
 class CudaDecoder:
     """Each step's q, k and v are added to the end of a store. A hypothesis is the list of its rows there."""
 
     @staticmethod
-    def covers(model: Transformer) -> bool:
-        c, is_fused = model.config, is_all_fused(model.kernels, "replay")
+    def covers(model: Any) -> bool:
+        c = model.config
         fits = c.d_model <= layer_norm.WIDEST and max(c.head_widths) <= attention.WIDEST_HEAD
         fits &= not any(width % PACK for width in (c.d_model, c.d_ff, *c.head_widths)) and c.vocab_size < 2**24
-        is_float32 = model.embedding.dtype == FLOAT32
-        return is_fused and fits and is_float32 and bool(model.encoder) and Outline(model).is_the_papers()
+        return fits and model.embedding.dtype == FLOAT32 and is_the_papers(model, "replay")
 
     @no_grad()
     def __init__(self, model: Transformer, source: Packed) -> None:
@@ -60,7 +59,7 @@ class CudaDecoder:
     def _logits(self, previous: np.ndarray) -> Array:
         """[n, width] -> [n * width, V]."""
         model, (n, width), length = self.model, previous.shape, self.history.shape[2] + 1
-        model._check(previous, lowest=START)
+        check_ids(previous, START, len(self.table))
         new = slice(self.stored, self.stored + n * width)
         earlier = np.broadcast_to(self.history, (n, width, length - 1))
         self.history = np.concatenate([earlier, np.arange(new.start, new.stop).reshape(n, width, 1)], axis=2)
@@ -68,13 +67,15 @@ class CudaDecoder:
         own = np.stack([length * np.arange(n * width), np.full(n * width, length)], axis=1)
         spans = upload(own, self.history, self.sources.repeat(width, axis=0))
 
-        ids = np.where(previous == START, model.start_token, previous).ravel()
-        positions = np.full(n * width, length - 1)
-        y, _ = embedding.embed(model.embedding.data, ids=ids, positions=positions, p=0, key=0, dtype=self.dtype)
+        ids, positions = previous.ravel(), np.full(n * width, length - 1)
+        vectors = model.kernels.sinusoids(length, model.config.d_model)
+        y, _ = embedding.embed(
+            model.embedding.data, vectors=vectors, ids=ids, positions=positions, p=0, key=0, dtype=self.dtype
+        )
         for layer in self.layers:
             y = layer(y, new, *spans)
-        if isinstance(last := model.decoder[-1], AddNorm):
-            y = _norm(last, self.dtype, y)
+        if model.config.norm == "pre":
+            y = _norm(model.decoder.norm, self.dtype, y)
         return product(y, self.table.T, FLOAT32)
 
 
@@ -93,15 +94,17 @@ class _Layer:
         layer = self.layer
         own, cross, network = layer.self_attention, layer.cross_attention, layer.feed_forward
         store = self._store(new)
-        gemm(self._before(layer.norm_1, y), self.joined, store[new])
+        gemm(self._before(layer.residual_1, y), self.joined, store[new])
         q, k, v = columns_of(store, self.W_QKV)
-        y = self._after(layer.norm_1, y, _attend(own, q[new], k, v, own_spans, history), own.W_O, own.b_O)
+        y = self._after(layer.residual_1, y, _attend(own, q[new], k, v, own_spans, history), own.W_O, own.b_O)
 
-        q, (k, v) = product(self._before(layer.norm_2, y), self.rounded[cross.W_Q], self.dtype), self.of_source
-        y = self._after(layer.norm_2, y, _attend(cross, q, k, v, source_spans, None), cross.W_O, cross.b_O)
+        q, (k, v) = product(self._before(layer.residual_2, y), self.rounded[cross.W_Q], self.dtype), self.of_source
+        y = self._after(layer.residual_2, y, _attend(cross, q, k, v, source_spans, None), cross.W_O, cross.b_O)
 
-        hidden, _ = linear.linear(self._before(layer.norm_3, y), self.rounded[network.W_1], network.b_1.data, relu=True)
-        return self._after(layer.norm_3, y, hidden, network.W_2, network.b_2)
+        hidden, _ = linear.linear(
+            self._before(layer.residual_3, y), self.rounded[network.W_1], network.b_1.data, relu=True
+        )
+        return self._after(layer.residual_3, y, hidden, network.W_2, network.b_2)
 
     def _store(self, new: slice) -> Array:
         if self.store is None or len(self.store) < new.stop:
@@ -111,17 +114,17 @@ class _Layer:
                 linear.convert(old[: new.start], self.store[: new.start])
         return self.store
 
-    def _before(self, norm: AddNorm, x: Array) -> Array:
-        return _norm(norm, self.dtype, x) if norm.is_pre_norm else x
+    def _before(self, around: Residual, x: Array) -> Array:
+        return _norm(around.norm, self.dtype, x) if around.is_pre_norm else x
 
-    def _after(self, norm: AddNorm, x: Array, h: Array, W: Tensor, b: Tensor) -> Array:
+    def _after(self, around: Residual, x: Array, h: Array, W: Tensor, b: Tensor) -> Array:
         """The sub-layer's last projection, and the residual connection."""
-        if norm.is_pre_norm:
+        if around.is_pre_norm:
             return residual.add(x, linear.linear(h, self.rounded[W], b.data)[0], p=0, key=0)[0]
-        return _norm(norm, self.dtype, x, h, self.rounded[W], b.data)
+        return _norm(around.norm, self.dtype, x, h, self.rounded[W], b.data)
 
 
-def _norm(norm: AddNorm, dtype: np.dtype, x: Array, *projection: Array) -> Array:
+def _norm(norm: LayerNorm, dtype: np.dtype, x: Array, *projection: Array) -> Array:
     return layer_norm.add_norm(x, norm.gain.data, norm.bias.data, *projection, p=0, key=0, dtype=dtype)[0]
 
 

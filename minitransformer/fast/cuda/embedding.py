@@ -3,20 +3,18 @@
 import numpy as np
 
 from autograd.backend import Array, Backward
-from minitransformer.fast.cuda.arrays import FLOAT32, Gradients, dense, empty, upload
+from minitransformer.fast.cuda.arrays import Gradients, dense, empty, upload
 from minitransformer.fast.cuda.launch import PACK, THREADS, blocks_for, dropout_arguments, kernel
-from minitransformer.fast.positions import sinusoid_table
 
 
 def embed(
-    table: Array, *, ids: np.ndarray, positions: np.ndarray, p: float, key: int, dtype: np.dtype
+    table: Array, *, vectors: Array, ids: np.ndarray, positions: np.ndarray, p: float, key: int, dtype: np.dtype
 ) -> tuple[Array, Backward]:
     rows, d = len(ids), table.shape[1]
-    sinusoids = sinusoid_table(positions, d, FLOAT32, "cuda")
     (on_device, places), x, dropout = upload(ids, positions), empty(rows, d, dtype), dropout_arguments(p, key)
     kernel("embedding.cu", "embed_forward", dtype)(
         *(blocks_for(x.size, THREADS * PACK), THREADS),
-        *(dense(table), on_device, sinusoids, places, x, rows, d, *dropout),
+        *(dense(table), on_device, dense(vectors), places, x, rows, d, *dropout),
     )
 
     def backward(dx: Array) -> list[Array | None]:

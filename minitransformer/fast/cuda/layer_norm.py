@@ -23,6 +23,7 @@ def add_norm(
     p: float,
     key: int,
     dtype: np.dtype,
+    epsilon: float = EPSILON,
 ) -> tuple[Array, Backward]:
     """LayerNorm(x + Dropout(y)), where y = h W + b, or is h itself if there is no W, or 0 if there is no h."""
     (rows, d), x_dtype, dropout = x.shape, x.dtype, dropout_arguments(p, key)
@@ -35,7 +36,7 @@ def add_norm(
     z, inverse_std = (empty(rows, d, dtype), empty(rows, 1, FLOAT32)) if is_grad_enabled() else (None, None)
     kernel("layer_norm.cu", "add_norm_forward", x_dtype, dtype, d)(
         *(blocks_for(rows, WARPS), THREADS),
-        *(dense(x), y, b, gain, dense(bias), out, z, inverse_std, rows, EPSILON, *dropout),
+        *(dense(x), y, b, gain, dense(bias), out, z, inverse_std, rows, epsilon, *dropout),
     )
 
     def backward(dout: Array) -> list[Array | None]:

@@ -14,16 +14,16 @@ import numpy as np
 from autograd import Tensor, context, op
 from autograd.backend import Array, Backward
 from autograd.graph import backpropagate, topological_order
-from minitransformer.fast.cuda import is_all_fused
+from minitransformer.base import Model
 from minitransformer.fast.cuda.arrays import FLOAT32, sections
 from minitransformer.fast.cuda.attention import TILE, tiles_of
 from minitransformer.fast.cuda.linear import round_all
-from minitransformer.fast.cuda.self_check import FAILURES, small_batch
+from minitransformer.fast.cuda.papers import FAILURES, is_the_papers, small_batch
 from minitransformer.fast.cuda.tape import Tape, Unrecordable, play, recording
-from minitransformer.fast.outline import Outline
 from minitransformer.layers.dropout import Noise
 from minitransformer.layers.packing import Layout, Packed
 from minitransformer.model import Transformer
+from minitransformer.outline import Outline
 
 TOLERANCE = 0.01  # between the two paths, which differ only in the order of atomic additions
 
@@ -31,7 +31,7 @@ TOLERANCE = 0.01  # between the two paths, which differ only in the order of ato
 class Replay:
     """Stands in for the model in a step of training. Whatever a tape cannot do is left to the model itself."""
 
-    def __init__(self, model: Transformer) -> None:
+    def __init__(self, model: Model) -> None:
         self.model, self.is_on = model, False
         self._outline: Outline | None = None
         self._is_sound = False
@@ -42,14 +42,13 @@ class Replay:
         if outline is not self._outline and none_frozen:
             self._outline, self._recorded = outline, None
             # A plugin, an edit or a part of anyone's own might do something else at each step.
-            is_ours = is_all_fused(self.model.kernels, "pooled_cache") and outline.is_the_papers()
-            self._is_sound = is_ours and self._agrees(gradients)
+            self._is_sound = is_the_papers(self.model, "pooled_cache") and self._agrees(gradients)
         self.is_on = self._is_sound and none_frozen
 
     def loss(self, source: Packed, target: Packed, smoothing: float, noise: Noise) -> Tensor:
         if not self.is_on or not _is_usual(self.model, source, target):
             return self.model.loss(source, target, smoothing, noise)
-        inputs = _inputs(self.model, source, target)
+        inputs = _inputs(source, target)
         sizes = Sizes.of(inputs, source, target)
         if not (self._recorded and self._recorded.suits(sizes, smoothing)):
             room, self._recorded = sizes.with_room(self._recorded.room if self._recorded else None), None
@@ -60,7 +59,7 @@ class Replay:
     def _agrees(self, gradients: Array) -> bool:
         """Try a small batch both ways, on this model and this GPU."""
         source, target = small_batch(self.model.config.vocab_size)
-        inputs = _inputs(self.model, source, target)
+        inputs = _inputs(source, target)
         try:
             recorded = Recorded(self.model, Sizes.of(inputs, source, target).with_room(None), 0.1)
             (loss := self.model.loss(source, target, 0.1, Noise())).backward()
@@ -107,13 +106,13 @@ class Sizes(NamedTuple):
 class Recorded:
     """One tape of forward and backward, for every batch up to a size."""
 
-    def __init__(self, model: Transformer, room: Sizes, smoothing: float) -> None:
+    def __init__(self, model: Model, room: Sizes, smoothing: float) -> None:
         self.model, self.room, self.smoothing = model, room, smoothing
         source, target = _made_up(room, model.config.vocab_size)
         self.sections, size = sections(room.inputs)
         self.integers, self.dloss = cupy.zeros(size, np.int32), cupy.zeros((), FLOAT32)
         places = [self.integers[section] for section in self.sections]
-        inputs = list(zip(_inputs(model, source, target), places, strict=True))
+        inputs = list(zip(_inputs(source, target), places, strict=True))
         self.tape = tape = Tape((len(source.ids), len(target.ids)), inputs)
 
         with context.set_to(recording, tape):
@@ -160,11 +159,10 @@ def _whole_model(table: Array, *, recorded: Recorded) -> tuple[Array, Backward]:
     return recorded.value, backward
 
 
-def _inputs(model: Transformer, source: Packed, target: Packed) -> list[np.ndarray]:
+def _inputs(source: Packed, target: Packed) -> list[np.ndarray]:
     """All that the model uploads for a batch: ids, positions, and from the sixth on, attention's tiles."""
     encoder, cross = Layout(source.lengths, source.lengths), Layout(target.lengths, source.lengths)
     decoder, previous = Layout(target.lengths, target.lengths), target.shifted_right()
-    previous[previous < 0] = model.start_token
     tiles = [tiles_of(encoder, False), tiles_of(decoder, False), tiles_of(cross, False), tiles_of(cross, True)]
     return [source.ids, target.ids, previous, encoder.positions, decoder.positions, *tiles]
 
@@ -186,9 +184,14 @@ def _length(vector: Array) -> float:
     return float((vector * vector).sum()) ** 0.5
 
 
-def _is_usual(model: Transformer, source: Packed, target: Packed) -> bool:
+def _is_usual(model: Model, source: Packed, target: Packed) -> bool:
     """The model knows what to do with an empty side, and what to say of a wrong id."""
-    sides = (source, target) if model.encoder else (target,)
-    return len(source) == len(target) and all(
-        0 < len(x.ids) == x.lengths.sum() and x.ids.min() >= 0 and x.ids.max() < model.config.vocab_size for x in sides
+    sides = (source, target) if isinstance(model, Transformer) else (target,)
+    return (
+        target.scored is None
+        and len(source) == len(target)
+        and all(
+            0 < len(x.ids) == x.lengths.sum() and x.ids.min() >= 0 and x.ids.max() < model.config.vocab_size
+            for x in sides
+        )
     )

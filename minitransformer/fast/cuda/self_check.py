@@ -22,17 +22,17 @@ from minitransformer.fast.cuda import CudaKernels
 from minitransformer.fast.cuda.adam import CudaAdam
 from minitransformer.fast.cuda.arrays import BFLOAT16
 from minitransformer.fast.cuda.decoder import CudaDecoder
+from minitransformer.fast.cuda.papers import FAILURES, small_batch
+from minitransformer.fast.deferred import Deferred
 from minitransformer.kernels import PLAIN, Kernels
 from minitransformer.layers.dropout import Drop, Noise
-from minitransformer.layers.packing import Layout, Packed
+from minitransformer.layers.packing import Layout
 from minitransformer.model import Transformer
 from minitransformer.optim import Adam
 
 # Rounding to bfloat16 costs about 0.005, provided that it flips no ReLU; so the trials keep their inputs away from 0.
 TOLERANCES = {"float32": 0.005, "bfloat16": 0.05}
-SOURCE_LENGTHS, TARGET_LENGTHS = np.array([5, 21, 1]), np.array([18, 3, 7])  # some end in the middle of a second tile
 QUIET_SECONDS = 1.5  # it takes longer only when CuPy has to compile, which it does once
-FAILURES = (RuntimeError, TypeError, cupy.cuda.compiler.CompileException)
 
 Outcome = list[np.ndarray]  # the value, then each input's gradient
 
@@ -70,12 +70,6 @@ def differences(kernels: CudaKernels, config: ModelConfig) -> dict[tuple[str, st
     """The relative error of each op, "forward" and "backward"."""
     errors = {name: _errors(trial.run(kernels), trial.run(PLAIN)) for name, trial in _trials(config, True).items()}
     return {(name, way): error for name in errors for way, error in errors[name].items()}
-
-
-def small_batch(vocab_size: int) -> tuple[Packed, Packed]:
-    rng = np.random.default_rng(0)
-    source, target = (Packed(rng.integers(vocab_size, size=n.sum()), n) for n in (SOURCE_LENGTHS, TARGET_LENGTHS))
-    return source, target
 
 
 def _errors(ours: Outcome, true: Outcome) -> dict[str, float]:
@@ -131,9 +125,10 @@ def _trials(config: ModelConfig, training: bool) -> dict[str, Trial]:
         return Trial(run, twins, twins)
 
     def loss(k: Kernels, x: Tensor, table: Tensor) -> Tensor:
-        model = Transformer(ModelConfig(1, 1, 1, 1, 1), k)
-        model.embedding = table
-        return k.loss(x, model.logits, target.ids, 0.1)
+        return k.loss(Deferred("logits", k.logits, x, table, None), target.ids, 0.1)
+
+    def embed(k: Kernels, table: Tensor) -> Tensor:
+        return k.embed(table, target.shifted_right(), causal.positions, k.sinusoids(target.lengths.max(), d), drop)
 
     @functools.cache
     def first_model() -> Transformer:
@@ -168,14 +163,14 @@ def _trials(config: ModelConfig, training: bool) -> dict[str, Trial]:
             optimizer.step()
         return [to_device(w.data, "cpu"), to_device(optimizer.v[0], "cpu")]
 
-    def add_norm(k: Kernels, x: Tensor, W: Tensor, b: Tensor, *gain_and_bias: Tensor) -> Tensor:
+    def add_norm(k: Kernels, x: Tensor, W: Tensor, b: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
         if config.norm == "pre":
-            return k.add(x, k.linear(k.norm(x, *gain_and_bias), W, b), drop)
-        return k.add_norm(x, k.linear(x, W, b), gain_and_bias[0], gain_and_bias[1], drop)
+            return k.add(x, k.linear(k.norm(x, gain, bias), W, b), drop)
+        return k.norm(k.add(x, k.linear(x, W, b), drop), gain, bias)
 
     ops = "embed linear multi_head feed_forward add norm logits loss"
     trials = {
-        "embedding": trial("embed", lambda k, w: k.embed(w, target.shifted_right(), causal.positions, drop), table),
+        "embedding": trial("embed", embed, table),
         "projection": trial("linear", lambda k, *inputs: k.linear(*inputs), x, *projection()),
         "self-attention": trial("multi_head", lambda k, x, *w: attend(k, causal, x, None, *w), x, *qkv),
         "cross-attention": trial("multi_head", lambda k, *inputs: attend(k, cross, *inputs), x, memory, *qkv),

@@ -1,4 +1,4 @@
-"""What the conversions share. Each is a change of names and of scale: the model stays our own."""
+"""What the conversions share. Each renames and transposes the weights, and changes no value."""
 
 import re
 from abc import ABC, abstractmethod
@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from minitransformer.config import ModelConfig
+from minitransformer.config import ModelConfig, Search, TrainingConfig
 from minitransformer.errors import UserError
 from minitransformer.formats.pretrained.files import Files
 from minitransformer.formats.pretrained.tokenizers import PretrainedTokenizer
-from minitransformer.kernels import Kernels
-from minitransformer.model import Transformer
+from minitransformer.parts import require_parts
 from minitransformer.tasks import Task
+
+# Their vocabularies can take far more pieces for a translation than for its source.
+TRANSLATING = Search(stretch=2.0, split_lines=True)
 
 
 class Family(ABC):
     task: Task
     title: str
-    expects_prefix = False
+    is_tuned, search = False, Search()
     unused = ""  # a pattern for what some of the family's files store, but Transformers does not read either
 
     def __init__(self, files: Files, theirs: dict[str, Any]) -> None:
@@ -28,6 +30,7 @@ class Family(ABC):
             self.config = self.model_config()
         except (KeyError, TypeError) as error:
             raise files.damaged("config.json", error) from error
+        self.training = TrainingConfig(max_length=self.config.learned_positions or TrainingConfig.max_length)
 
     @abstractmethod
     def model_config(self) -> ModelConfig:
@@ -37,21 +40,17 @@ class Family(ABC):
     def tokenizer(self) -> PretrainedTokenizer: ...
 
     @abstractmethod
-    def fill(self, model: Transformer) -> None:
+    def fill(self, model: Any) -> None:
         """Copy their weights into the model, one at a time."""
 
-    @abstractmethod
-    def runner(self, model: Any, tokenizer: PretrainedTokenizer, threads: int | None) -> Any: ...
+    def check_code(self, kernels: object) -> None:
+        require_parts(self.config, own=[])
 
-    def open(self, kernels: Kernels, device: str, threads: int | None) -> Any:
-        tokenizer, model = self.tokenizer(), self.task.model(self.config, kernels)
+    def read_weights(self, model: Any) -> str:
         self.fill(model)
         if left := [x for x in self.files.homes if x not in self.files.used and not re.fullmatch(self.unused, x)]:
             raise UserError(f"{self.files.name} has the weight {left[0]}, for which its config.json leaves no place")
-        model.start_token = tokenizer.start
-        runner = self.runner(model.to(device), tokenizer, threads)
-        runner.weights = f"the pretrained weights of {self.files.name}"
-        return runner
+        return f"the pretrained weights of {self.files.name}"
 
     def require(self, name: str, *allowed: Any) -> None:
         """Refuse a setting that our parts cannot follow. If it is not given, it is taken to be the first allowed."""
@@ -65,6 +64,8 @@ class Family(ABC):
         """A token's id, which may be written as 0 or as [0]."""
         if len(ids := np.ravel(settings.get(name, default)).tolist()) != 1:
             raise UserError(f"{self.files.name} has {name} {ids}, and only a model with just one can be converted")
+        if not (isinstance(ids[0], int) and 0 <= ids[0] < self.theirs["vocab_size"]):
+            raise UserError(f"the {name} of {self.files.name}, {ids[0]}, does not fit its vocabulary")
         return ids[0]
 
     def put(self, ours: Tensor, value: np.ndarray, place: Any = ...) -> None:
@@ -73,13 +74,3 @@ class Family(ABC):
                 f"the weights of {self.files.name} do not fit its config.json: {value.shape} for {ours.shape}"
             )
         ours.data[place] = value
-
-    def put_unscaled_table(self, model: Transformer, table: np.ndarray) -> None:
-        """Most models use their embeddings as they are, while the paper's multiplies them by sqrt(d_model)."""
-        self.put(model.embedding, table)
-        model.embedding.data /= self.config.d_model**0.5
-
-    def restore_logits(self, last_norm: Any) -> None:
-        """That table also makes the logits, which would now be too small by as much. The last norm makes up for it."""
-        for p in last_norm.parameters():
-            p.data *= self.config.d_model**0.5

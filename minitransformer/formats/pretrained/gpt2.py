@@ -7,10 +7,7 @@ import numpy as np
 from minitransformer.config import ModelConfig
 from minitransformer.formats.pretrained.family import Family
 from minitransformer.formats.pretrained.tokenizers import JsonTokenizer, PretrainedTokenizer
-from minitransformer.layers.layer_norm import EPSILON
-from minitransformer.model import Transformer
 from minitransformer.tasks.generation import TASK
-from minitransformer.tasks.generation.generator import Generator
 
 
 class Gpt2(Family):
@@ -19,20 +16,29 @@ class Gpt2(Family):
 
     def model_config(self) -> ModelConfig:
         self.require("activation_function", "gelu_new", "gelu_pytorch_tanh")
-        self.require("layer_norm_epsilon", EPSILON)
-        self.require("tie_word_embeddings", True)
-        self.require("scale_attn_weights", True)
         self.require("scale_attn_by_inverse_layer_idx", False)
         self.require("add_cross_attention", False)
         c = self.theirs
         sizes = c["vocab_size"], c["n_layer"], c["n_embd"], c["n_head"], c.get("n_inner") or 4 * c["n_embd"]
-        return ModelConfig(*sizes, learned_positions=c["n_positions"], norm="pre", activation="gelu")
+        return ModelConfig(
+            *sizes,
+            dropout=c.get("resid_pdrop", 0.1),
+            attention_dropout=c.get("attn_pdrop", 0.1),
+            learned_positions=c["n_positions"],
+            norm="pre",
+            norm_kind=f"layer:epsilon={c.get('layer_norm_epsilon', 1e-5)}",
+            activation="gelu",
+            tied=c.get("tie_word_embeddings", True),
+            scale_embedding=False,
+            scale_scores=c.get("scale_attn_weights", True),
+            start_token=self.token("bos_token_id", c),
+        )
 
     def tokenizer(self) -> PretrainedTokenizer:
-        start, end = self.token("bos_token_id", self.theirs), self.token("eos_token_id", self.theirs)
+        start, end = self.config.start_token, self.token("eos_token_id", self.theirs)
         return JsonTokenizer(self.files, self.config.vocab_size, start, end)
 
-    def fill(self, model: Transformer) -> None:
+    def fill(self, model: Any) -> None:
         """Their matrices are [inputs, outputs], like ours. One of them holds W_Q, W_K and W_V side by side."""
 
         def weight(name: str, *tied: str) -> np.ndarray:
@@ -44,18 +50,16 @@ class Gpt2(Family):
                 for p, part in zip(tensors, np.array_split(weight(f"{name}.{kind}"), len(tensors), -1), strict=True):
                     self.put(p, part)
 
-        self.put_unscaled_table(model, weight("wte.weight", "lm_head.weight"))
-        self.put(model.positions, weight("wpe.weight"))
+        self.put(model.embedding, weight("wte.weight", *["lm_head.weight"] * self.config.tied))
+        if not self.config.tied:
+            self.put(model.output.table, weight("lm_head.weight"))
+        self.put(model.positions.table, weight("wpe.weight"))
         for n, layer in enumerate(model.decoder.layers):
             a, f = layer.self_attention, layer.feed_forward
-            put(f"h.{n}.ln_1", layer.norm_1.gain, layer.norm_1.bias)
+            put(f"h.{n}.ln_1", layer.residual_1.norm.gain, layer.residual_1.norm.bias)
             put(f"h.{n}.attn.c_attn", a.W_Q, a.b_Q, a.W_K, a.b_K, a.W_V, a.b_V)
             put(f"h.{n}.attn.c_proj", a.W_O, a.b_O)
-            put(f"h.{n}.ln_2", layer.norm_2.gain, layer.norm_2.bias)
+            put(f"h.{n}.ln_2", layer.residual_2.norm.gain, layer.residual_2.norm.bias)
             put(f"h.{n}.mlp.c_fc", f.W_1, f.b_1)
             put(f"h.{n}.mlp.c_proj", f.W_2, f.b_2)
-        put("ln_f", model.decoder[-1].gain, model.decoder[-1].bias)
-        self.restore_logits(model.decoder[-1])
-
-    def runner(self, model: Any, tokenizer: PretrainedTokenizer, threads: int | None) -> Generator:
-        return Generator(model, tokenizer, self.config.learned_positions, threads)
+        put("ln_f", model.decoder.norm.gain, model.decoder.norm.bias)

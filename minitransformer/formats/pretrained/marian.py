@@ -6,17 +6,29 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from minitransformer.config import ModelConfig, Search
+from autograd.backend import to_device
+from minitransformer.call import current_call
+from minitransformer.config import ModelConfig
 from minitransformer.errors import UserError
 from minitransformer.formats.marian import FAMILIES, POSITIONS, feature_order, places, position_table
-from minitransformer.formats.pretrained.family import Family
-from minitransformer.formats.pretrained.runners import STRETCH, PretrainedTranslator
+from minitransformer.formats.pretrained.family import TRANSLATING, Family
 from minitransformer.formats.pretrained.tokenizers import MarianTokenizer, PretrainedTokenizer
-from minitransformer.model import Transformer
+from minitransformer.module import Module
 from minitransformer.tasks.translation import TASK
 
 ACTIVATIONS = {"relu": "relu", "swish": "swish", "silu": "swish", "gelu_new": "gelu"}  # their gelu is not the tanh form
 NEVER = -1e4  # added to the logit of a token that must not be written
+
+
+class BiasedOutput(Module):
+    """Marian adds a fixed bias to its logits. Its settings may also forbid some tokens, such as its padding."""
+
+    def __init__(self, size: int, forbidden: list[int]) -> None:
+        self.bias, self.never = Tensor(np.zeros(size, np.float32)), np.zeros(size, np.float32)
+        self.never[forbidden] = NEVER
+
+    def __call__(self, y: Tensor, embedding: Tensor) -> Tensor:
+        return current_call().kernels.logits(y, embedding, self.bias + to_device(self.never, embedding.device))
 
 
 class Marian(Family):
@@ -35,8 +47,15 @@ class Marian(Family):
         for size in ("layers", "attention_heads", "ffn_dim"):
             self.require(f"decoder_{size}", c[f"encoder_{size}"])
         sizes = c["vocab_size"], c["encoder_layers"], c["d_model"], c["encoder_attention_heads"], c["encoder_ffn_dim"]
-        activation = ACTIVATIONS[c["activation_function"]]
-        return ModelConfig(*sizes, norm="pre" if is_pre_norm else "post", activation=activation)
+        self.search = TRANSLATING.unless(self.generation.get("num_beams"), self.generation.get("length_penalty"))
+        return ModelConfig(
+            *sizes,
+            dropout=c.get("dropout", 0.1),
+            norm="pre" if is_pre_norm else "post",
+            activation=ACTIVATIONS[c["activation_function"]],
+            scale_embedding=bool(c.get("scale_embedding")),
+            start_token=self.token("decoder_start_token_id", self.generation),
+        )
 
     @cached_property
     def generation(self) -> dict[str, Any]:
@@ -45,10 +64,10 @@ class Marian(Family):
         return {name: value for name, value in (*self.theirs.items(), *given.items()) if value is not None}
 
     def tokenizer(self) -> PretrainedTokenizer:
-        start, end = self.token("decoder_start_token_id", self.generation), self.token("eos_token_id", self.generation)
+        start, end = self.config.start_token, self.token("eos_token_id", self.generation)
         return MarianTokenizer(self.files, self.config.vocab_size, start, end)
 
-    def fill(self, model: Transformer) -> None:
+    def fill(self, model: Any) -> None:
         weight, order = self.files.weight, feature_order(self.config.d_model)
         for name, ours, place in places(model):
             self.put(ours, weight(name).T, place)
@@ -57,17 +76,7 @@ class Marian(Family):
                 raise UserError(f"the {name} of {self.files.name} is not the sinusoids, so it cannot be converted")
         tied = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight", "lm_head.weight"
         self.put(model.embedding, weight("model.shared.weight", *tied), (slice(None), order))
-        if not self.theirs.get("scale_embedding"):
-            self.put_unscaled_table(model, model.embedding.data)
-            self.restore_logits(model.decoder[-1] if self.config.norm == "pre" else model.decoder[-1].norm_3)
 
-        model.logit_bias = Tensor(np.zeros(self.config.vocab_size, np.float32), requires_grad=True)
-        self.put(model.logit_bias, weight("final_logits_bias").ravel())
         single_tokens = [ids[0] for ids in self.generation.get("bad_words_ids", []) if len(ids) == 1]
-        model.logit_bias.data[[*single_tokens, *self.generation.get("suppress_tokens", [])]] = NEVER  # the padding
-
-    def runner(self, model: Any, tokenizer: PretrainedTokenizer, threads: int | None) -> PretrainedTranslator:
-        beam, alpha = self.generation.get("num_beams"), self.generation.get("length_penalty")
-        return PretrainedTranslator(
-            model, tokenizer, threads, defaults=Search(stretch=STRETCH, split_lines=True).unless(beam, alpha)
-        )
+        model.output = BiasedOutput(len(model.embedding), [*single_tokens, *self.generation.get("suppress_tokens", [])])
+        self.put(model.output.bias, weight("final_logits_bias").ravel())

@@ -20,9 +20,9 @@ from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.decoding.sampling import Sampling
 from minitransformer.errors import one_line
 from minitransformer.layers.packing import Pairs
+from minitransformer.model import LanguageModel
 from minitransformer.tasks.generation.documents import read_text
 from minitransformer.tasks.generation.generator import Generator
-from minitransformer.tasks.generation.model import LanguageModel
 from minitransformer.tasks.generation.text import synthetic_source, text_source
 from minitransformer.tasks.recipes import PAPER_RECIPES, SYNTHETIC_RECIPE, sized
 from minitransformer.tasks.task import Report, Scoring, Task

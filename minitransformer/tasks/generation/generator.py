@@ -14,11 +14,11 @@ from minitransformer.decoding.sampling import Sampling, check_seed
 from minitransformer.decoding.tracing import Trace, trace
 from minitransformer.errors import UserError, require_unicode
 from minitransformer.fast.choose import choose_decoder
-from minitransformer.fast.sizing import choose_shard_tokens, choose_threads
-from minitransformer.layers.packing import START, Packed, Pairs
-from minitransformer.tasks.generation.model import LanguageModel
+from minitransformer.fast.sizing import choose_shard_tokens
+from minitransformer.fast.threads import Cores
+from minitransformer.layers.packing import START, Packed, Pairs, shards
+from minitransformer.model import LanguageModel
 from minitransformer.tasks.generation.running_text import encode_stream, windows
-from minitransformer.training.lanes import shards
 
 
 class Window:
@@ -39,7 +39,7 @@ class Window:
             kept = self.context // 2 if self.length else room  # a long prompt fills all that it can
             self.first, self.length = len(ids) - kept, 0
         if not self.length:
-            self.decoder = choose_decoder(self.model, 1, pooled=False)(self.model, Packed.of([[]]))
+            self.decoder = choose_decoder(self.model, 1, has_source=False)(self.model, None)
         unread = [*self.start, *ids[self.first :]][self.length :]
         self.length += len(unread)
         return to_device(self.decoder.step(np.array([[unread]]))[0, 0], "cpu")
@@ -74,7 +74,7 @@ class Generator:
         self, model: LanguageModel, tokenizer: Tokenizer, context: int, threads: int | None = None, weights: str = ""
     ) -> None:
         self.model, self.tokenizer, self.context = model, tokenizer, context
-        self.threads = choose_threads(model, threads)
+        self.threads = Cores(threads, model.embedding.device)
         self.weights = weights  # in words, which of a run's weights the model holds
 
     def __repr__(self) -> str:
@@ -103,7 +103,7 @@ class Generator:
         """All that the model computes as it reads its start token and then the text, which is the trace's `target`."""
         if not 1 < len(ids := self.tokenizer.encode(text)) <= self.context:  # with EOS, so that the last piece is read
             raise UserError(f"the text has {len(ids) - 1:,} tokens; this model can trace 1 to {self.context - 1:,}")
-        return trace(self.model, self.tokenizer, Pairs(Packed.of([[]]), Packed.of([ids])))
+        return trace(self.model, Pairs(Packed.of([[]]), Packed.of([ids])), [], self.tokenizer.labels(ids[:-1]))
 
     def score(self, text: str) -> TextScores:
         """The text is cut into windows, as in training, so the first tokens of each have little to go on."""
@@ -111,7 +111,7 @@ class Generator:
             raise UserError("there is no text to score")
         ids = encode_stream(text, self.tokenizer)
         parts = shards(windows(ids, self.context), choose_shard_tokens(self.model), self.threads.count)
-        nats = sum(self.threads.map(no_grad()(lambda part: float(self.model.loss(part.source, part.target))), parts))
+        nats = sum(self.threads.map(no_grad()(lambda part: float(self.model.nats(part.source, part.target))), parts))
         return TextScores.of(nats, len(text), len(ids))
 
     def _draw(self, prompt: str, sampling: Sampling, rng: np.random.Generator) -> Iterator[bytes]:

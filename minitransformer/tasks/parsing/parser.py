@@ -50,5 +50,5 @@ class Parser(Translator):
     def _moves(self) -> Moves:
         return Moves(self.tokenizer)
 
-    def _decoder(self, sources: Packed, max_lengths: np.ndarray, beam: int) -> Decoder:
-        return WellFormed(super()._decoder(sources, max_lengths, beam), self._moves, sources, max_lengths)
+    def _constrained(self, decoder: Decoder, sources: Packed, max_lengths: np.ndarray) -> Decoder:
+        return WellFormed(decoder, self._moves, sources, max_lengths)

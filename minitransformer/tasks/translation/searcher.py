@@ -12,7 +12,8 @@ from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.decoding.search import Decoder, beam_search, greedy_search
 from minitransformer.errors import UserError, one_line
 from minitransformer.fast.choose import choose_decoder
-from minitransformer.fast.sizing import choose_cached_tokens, choose_hypotheses, choose_threads
+from minitransformer.fast.sizing import choose_cached_tokens, choose_hypotheses
+from minitransformer.fast.threads import Cores
 from minitransformer.layers.packing import Packed
 from minitransformer.model import Transformer
 
@@ -59,7 +60,7 @@ class Searcher:
         defaults: Search | None = None,
     ) -> None:
         self.model, self.tokenizer = model, tokenizer
-        self.threads = choose_threads(model, threads)
+        self.threads = Cores(threads, model.embedding.device)
         self.weights = weights  # in words, which of a run's weights the model holds
         self.defaults = defaults or Search()  # the beam and the alpha, where a call gives none
 
@@ -89,9 +90,11 @@ class Searcher:
         self, search: BatchSearch[Found], sources: Packed, max_lengths: np.ndarray, width: int, not_blank: bool
     ) -> list[Found]:
         max_lengths = np.minimum(max_lengths, self.model.config.learned_positions or max_lengths)
+        make_decoder = choose_decoder(self.model, width)
 
         def search_batch(batch: np.ndarray) -> list[Found]:
-            decoder = self._decoder(sources.select(batch), max_lengths[batch], width)
+            some = sources.select(batch)
+            decoder = self._constrained(make_decoder(self.model, some), some, max_lengths[batch])
             return search(NotBlank(decoder, self.tokenizer) if not_blank else decoder, max_lengths[batch], batch)
 
         cached_tokens = choose_cached_tokens(self.model, len(sources) * width * int(max_lengths.max(initial=0)))
@@ -102,8 +105,9 @@ class Searcher:
             outputs.update(zip(batch.tolist(), found, strict=True))
         return [outputs[i] for i in range(len(sources))]
 
-    def _decoder(self, sources: Packed, max_lengths: np.ndarray, beam: int) -> Decoder:
-        return choose_decoder(self.model, beam)(self.model, sources)
+    def _constrained(self, decoder: Decoder, sources: Packed, max_lengths: np.ndarray) -> Decoder:
+        """A parser rules out some tokens here."""
+        return decoder
 
     def _refuse_long(self, lengths: np.ndarray, limit: int, lines: np.ndarray, unit: str = "tokens") -> None:
         learned = self.model.config.learned_positions

@@ -1,5 +1,6 @@
 """Text in, text out."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -44,9 +45,12 @@ class Translator(Searcher):
     """Wherever it is taken, `first_line` is the number by which an error message calls the first sentence."""
 
     takes_prefix = True
-    prefix = ""  # is put before every sentence, to tell a model such as T5 what to do
-    known_prefixes: tuple[str, ...] = ()  # those that the model's own files list
     is_tuned = False  # whether it was fine-tuned, on text that its vocabulary was not learned from
+
+    @cached_property
+    def prefix(self) -> str:
+        """It is put before every sentence, to tell a model such as T5 what to do. You may assign another."""
+        return self.defaults.prefix
 
     @cached_property
     def losses(self) -> Counter[str]:
@@ -130,7 +134,7 @@ class Translator(Searcher):
                 f"that is {len(parts)} sentences, and this model translates one at a time; give a single one"
             )
         pair = self._pairs([source], self.translate([source]) if target is None else [target])
-        return trace(self.model, self.tokenizer, pair)
+        return trace(self.model, pair, self.tokenizer.labels(pair.source.ids), self.tokenizer.labels(pair.target.ids))
 
     def length_limits(self, sources: Packed) -> np.ndarray:
         stretched = np.ceil(self.defaults.stretch * (sources.lengths - 1)).astype(int)  # EOS does not count
@@ -141,12 +145,18 @@ class Translator(Searcher):
             say(f"{count:,} {what}")
 
     def sentences_of(self, line: str) -> list[str]:
-        """A line's text, cleaned as in training, whole or sentence by sentence."""
-        text = clean_source(line)
-        return [x for x in (split_sentences(text) if self.defaults.split_lines else [text]) if x]
+        """A line's text, cleaned as in training, whole or sentence by sentence. Each gets the line's own prefix."""
+        text, known = clean_source(line), self.defaults.known_prefixes
+        typed = next(filter(text.startswith, (*known, *re.findall(r"^>>\w+<<", text))), "")
+        translates = not known or (typed or self.prefix).startswith("translate")  # T5's other tasks read it all
+        if not (self.defaults.split_lines and translates):
+            return [text] if text else []
+        sentences = filter(None, split_sentences(text.removeprefix(typed).lstrip()))
+        return [x if not typed or self._is_unreadable(x) else f"{typed} {x}" for x in sentences]
 
     def source_ids(self, sentence: str) -> list[int]:
-        return self.tokenizer.encode(self._as_trained(clean_source(f"{self.prefix} {sentence}")))
+        prefix = "" if sentence.startswith(tuple(self.defaults.known_prefixes)) else self.prefix
+        return self.tokenizer.encode(self._as_trained(clean_source(f"{prefix} {sentence}")))
 
     def _as_trained(self, text: str) -> str:
         return unicodedata.normalize("NFD" if self.tokenizer.is_decomposed else "NFC", text)

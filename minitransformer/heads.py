@@ -1,0 +1,60 @@
+"""The middle of multi-head attention, between its projections. Most later ideas about attention enter here."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from autograd import Tensor
+from autograd.backend import to_device
+from minitransformer.call import current_call
+from minitransformer.config import ModelConfig
+from minitransformer.layers.dropout import NO_DROP
+from minitransformer.layers.packing import Group, Layout
+from minitransformer.module import Module
+from minitransformer.parts import make_part, part_named
+from minitransformer.positions import Place, Positions
+
+NO_POSITIONS = Positions()
+
+
+class Heads(Module):
+    """Concat(head_1, ..., head_h): [T, h * d_v]. The paper's model takes none of the branches below."""
+
+    def __init__(self, config: ModelConfig, rng: np.random.Generator) -> None:
+        self.heads, self.d_k = config.heads, config.head_widths[0]
+        self.p, self.is_scaled = config.attention_dropout, config.scale_scores
+        self.part = make_part("attention", config, rng) if self.has_part(config) else None
+        self.needs_positions = config.positions != ModelConfig.positions
+
+    @staticmethod
+    def has_part(config: ModelConfig) -> bool:
+        """Does --attention name a formula of (q, k, v, mask, place), and not a whole sub-layer?"""
+        return not getattr(part_named("attention", config.attention), "owns_projections", False)
+
+    def __call__(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
+        call, d_k = current_call(), self.d_k
+        if self.needs_positions and not call.model:
+            raise ValueError("this attention needs its model's positions; call it inside `with model.calling():`")
+        positions = call.model.positions if call.model and not layout.cross else NO_POSITIONS
+        if positions.rotate:
+            q, k = call.kernels.exact(q), call.kernels.exact(k)
+            q = positions.rotate(q.reshape(len(q), self.heads, d_k), layout.positions).reshape(q.shape)
+            k = positions.rotate(k.reshape(len(k), k.shape[1] // d_k, d_k), layout.positions).reshape(k.shape)
+        if not self.is_scaled:
+            q = call.kernels.exact(q) * math.sqrt(d_k)  # which the formula's division undoes
+        extras = functools.partial(self._extras, positions, layout, q.device) if self.part or positions.bias else None
+        drop = call.drop(self.p) if self.p else NO_DROP
+        return call.kernels.multi_head(q, k, v, layout, self.heads, drop, self.part, extras)
+
+    def _extras(self, positions: Positions, layout: Layout, device: str, group: Group) -> dict[str, Any]:
+        """What attention is given besides q, k, v and the mask."""
+        kind = "cross" if layout.cross else "decoder" if layout.causal else "encoder"
+        key_positions = np.arange(group.mask.shape[-1])[None, None, None]
+        place = Place(kind, current_call().layer, group.query_positions, key_positions)
+        extras: dict[str, Any] = {"place": place} if self.part else {}
+        if positions.bias:
+            bias = positions.bias(place)
+            extras["bias"] = bias if isinstance(bias, Tensor) else to_device(np.asarray(bias), device)
+        return extras

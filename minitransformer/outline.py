@@ -1,0 +1,42 @@
+"""What a model is made of at this moment, so that whatever relies on that can tell when it has been changed."""
+
+from itertools import chain
+from operator import is_
+from typing import Any
+
+from minitransformer.module import Module
+from minitransformer.parts import is_ours
+
+
+class Outline:
+    """Everything that the model's modules, lists and dictionaries hold now, and each module's class."""
+
+    def __init__(self, model: Module) -> None:
+        inside = [model, *(x for _, x in model.named_contents())]
+        self._modules = [x for x in inside if isinstance(x, Module)]
+        self._holders = [x for x in inside if isinstance(x, dict | list)] + [vars(x) for x in self._modules]
+        self._holders += [x for module in self._modules for x in vars(module).values() if isinstance(x, list)]
+        self._held = self._now()
+
+    def is_current(self) -> bool:
+        return len(now := self._now()) == len(self._held) and all(map(is_, now, self._held))
+
+    def _now(self) -> list[Any]:
+        held = chain.from_iterable(x.values() if isinstance(x, dict) else x for x in self._holders)
+        return [*held, *map(type, self._modules)]
+
+
+def behaviour(module: Module) -> list[type]:
+    """The classes that say what a module does. A subclass that has no method but `__init__` is not among them."""
+
+    def has_methods(kind: type) -> bool:
+        return any(hasattr(x, "__get__") and name not in ("__init__", "__dict__") for name, x in vars(kind).items())
+
+    return [kind for kind in type(module).__mro__[:-1] if has_methods(kind)]
+
+
+def own_code(model: Module) -> list[str]:
+    """The names of the modules and functions in the model that are not the library's. The model's own name is ""."""
+    inside = [("", model), *model.named_contents()]
+    code = {name: behaviour(x) if isinstance(x, Module) else [x] * callable(x) for name, x in inside}
+    return [name for name, written in code.items() if not all(map(is_ours, written))]
