@@ -54,7 +54,7 @@ def assert_greedy_agrees(translator, sentences, peer_search):
     for start in range(0, len(sentences), 128):
         batch = sentences[start : start + 128]
         theirs += peer_search(batch, [len(translator.tokenizer.encode(text)) - 1 + EXTRA_LENGTH for text in batch])
-    ours = translator.translate(sentences, beam=1)
+    ours = translator.translate_ids(Packed.of(map(translator.source_ids, sentences)), beam=1)
     assert len(set(ours)) > 20, "a model that always says the same would prove nothing"
     assert np.mean([a == one_line(b).strip() for a, b in zip(ours, theirs, strict=True)]) >= 0.99
 

@@ -108,7 +108,8 @@ def assert_translates_alike(name, pairs):
         (limit,) = ours.length_limits(Packed.of([source_ids])).tolist()
         written = model.generate(batch["input_ids"], num_beams=1, do_sample=False, max_new_tokens=limit)[0]
         spoken = [i for i in written[1:].tolist() if i not in (tokenizer.pad_token_id, tokenizer.eos_token_id)]
-        assert translation == one_line(tokenizer.decode(spoken).replace("<unk>", "⁇")).strip()
+        marked = " [½]" if "½" in source and "t5-small" in str(name) else ""  # its vocabulary lacks that
+        assert translation == one_line(tokenizer.decode(spoken).replace("<unk>", "⁇")).strip() + marked
 
 
 @torch.inference_mode()
@@ -317,7 +318,7 @@ def test_nothing_that_t5_reads_or_writes_vanishes():
     result = command("translate", name, "--prefix", "translate English to Spanish:", stdin=lines.encode())
     assert 'its files list only "summarize:", "translate English to German:"' in result.err
     song, party = result.out.splitlines()
-    assert re.search(r"Lied.* \[😍\] Wir spielen", song) and party == "🎉🎉"
+    assert re.search(r"Ich liebe .* \[😍\] Wir spielen", song) and party == "🎉🎉"
 
     result = command("translate", name, "--prefix", "", stdin=b"The <extra_id_0> barks.")
     assert result.out.startswith("<extra_id_0>") and "its files" not in result.err

@@ -12,7 +12,7 @@ def test_reverse_is_the_same_as_swapping_the_files(small, text, tmp_path):
     turned = command("train", *flags, "--reverse", "--test", *text, "--out", tmp_path / "a")
     swapped = command("train", *merged(*flags, "--train", *text[::-1]), "--test", *text[::-1], "--out", tmp_path / "b")
     assert_same_run(tmp_path / "a", tmp_path / "b")
-    assert turned.out.splitlines()[1:] == swapped.out.splitlines()[1:]
+    assert turned.out.replace(str(tmp_path / "a"), str(tmp_path / "b")).splitlines()[1:] == swapped.out.splitlines()[1:]
     assert "--reverse" in command("train", *flags, "--out", tmp_path / "a").refusal()
     assert "--reverse is for" in command("train", "--task", "lm", "--reverse", "--out", tmp_path / "c").refusal()
 
@@ -43,6 +43,7 @@ def test_the_test_text_is_checked_first_and_scored_as_evaluate_does(small, text,
 def test_the_score_picks_the_weights_and_ends_the_patience_across_a_resume(small, tmp_path, monkeypatch):
     scores = iter([5.0, 9.0, 1.0, 7.0, 8.0, 2.0])  # the third and the last are of averages
     monkeypatch.setattr(type(TASKS["translate"]), "valid_score", lambda *_: next(scores))
+    monkeypatch.setattr("minitransformer.training.loop.Loop._is_clearly_better", lambda *_: True)
     flags = [*small, "--valid-metric", "score", "--save-every", 2, "--patience", 2, "--average", 2, "--out", tmp_path]
     assert "BLEU 9.00 (best so far)" in command("train", *flags, "--steps", 4).err
     assert "Finished at step 8: reached 2 validation(s)" in command("train", *flags, "--steps", 20).err

@@ -42,7 +42,7 @@ def test_a_translation_has_at_most_fifty_tokens_more_than_its_source(translator,
 
 def test_line_breaks_and_terminal_codes_that_a_model_spells_are_harmless(translator, monkeypatch):
     monkeypatch.setattr(searcher_module, "beam_search", lambda *_: [translator.tokenizer.encode("a\nb\rc\x1b[2J")])
-    assert translator.translate(["x"]) == ["a b c [2J"]
+    assert translator.translate(["dog"]) == ["a b c [2J"]
 
 
 def test_limits_are_refused_by_name(translator):
