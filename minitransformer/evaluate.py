@@ -62,7 +62,7 @@ class Options(TaskFlags, DecodingOptions):
 def _need_of_prefix(run: Path) -> int:
     """T5's is the greatest, then that of any other pretrained model, and then a run's."""
     files = pretrained_files(run)
-    return 1 + bool(family_of(files).search.known_prefixes) if files else 0
+    return 1 + family_of(files).expects_prefix if files else 0
 
 
 @command("evaluate", Options)

@@ -21,6 +21,7 @@ TRANSLATING = Search(stretch=2.0, split_lines=True)
 class Family(ABC):
     task: Task
     title: str
+    expects_prefix = False
     is_tuned, search = False, Search()
     unused = ""  # a pattern for what some of the family's files store, but Transformers does not read either
 

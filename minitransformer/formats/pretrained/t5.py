@@ -14,6 +14,7 @@ from minitransformer.variations import relative
 
 class T5(Family):
     task, title = TASK, "T5"
+    expects_prefix = True
     unused = r"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
 
     def model_config(self) -> ModelConfig:
