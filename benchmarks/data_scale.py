@@ -24,7 +24,7 @@ from minitransformer.data.batching import Batches
 from minitransformer.data.corpus import TextPairs
 from minitransformer.data.encoding import SIDES, open_split
 from minitransformer.fast.sizing import MOST_SHARD_TOKENS
-from minitransformer.training.lanes import shards
+from minitransformer.layers.packing import shards
 
 FRENCH_PAIRS = 40_836_715
 

@@ -76,8 +76,8 @@ def as_torch(ours: Mapping[str, np.ndarray], config: ModelConfig) -> dict[str, t
     theirs = {"embedding.weight": ours["embedding"]}
     for stack in ("encoder", "decoder"):
         if config.norm == "pre":
-            theirs[f"layers.{stack}.norm.weight"] = ours[f"{stack}.{config.layers}.gain"]
-            theirs[f"layers.{stack}.norm.bias"] = ours[f"{stack}.{config.layers}.bias"]
+            theirs[f"layers.{stack}.norm.weight"] = ours[f"{stack}.norm.gain"]
+            theirs[f"layers.{stack}.norm.bias"] = ours[f"{stack}.norm.bias"]
         attentions = {"self_attention": "self_attn"} | (
             {"cross_attention": "multihead_attn"} if stack == "decoder" else {}
         )
@@ -92,8 +92,8 @@ def as_torch(ours: Mapping[str, np.ndarray], config: ModelConfig) -> dict[str, t
                 theirs[f"{their}.linear{n}.weight"] = ours[f"{our}.feed_forward.W_{n}"].T
                 theirs[f"{their}.linear{n}.bias"] = ours[f"{our}.feed_forward.b_{n}"]
             for n in range(1, len(attentions) + 2):
-                theirs[f"{their}.norm{n}.weight"] = ours[f"{our}.norm_{n}.gain"]
-                theirs[f"{their}.norm{n}.bias"] = ours[f"{our}.norm_{n}.bias"]
+                theirs[f"{their}.norm{n}.weight"] = ours[f"{our}.residual_{n}.norm.gain"]
+                theirs[f"{their}.norm{n}.bias"] = ours[f"{our}.residual_{n}.norm.bias"]
     return {name: torch.tensor(x) for name, x in theirs.items()}
 
 

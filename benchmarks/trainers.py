@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.race import Side, peak_resident_bytes
 from minitransformer import ModelConfig, Pairs, Trainer, Transformer
-from minitransformer.fast.choose import choose_adam, choose_kernels, choose_precision
+from minitransformer.fast.choose import choose_kernels, choose_precision
 
 LR, SMOOTHING = 3e-4, 0.1
 
@@ -27,8 +27,8 @@ class Work:
 def our_step(work: Work) -> Callable[[int], Any]:
     """Trains on the batch with this index, and returns the loss without waiting for it."""
     kernels = choose_kernels("fast", work.device, work.config, choose_precision("auto", "fast", work.device))
-    model, adam = Transformer(work.config, kernels).to(work.device), choose_adam(kernels, work.threads)
-    trainer = Trainer(model, label_smoothing=SMOOTHING, threads=work.threads, optimizer=adam)
+    model = Transformer(work.config, kernels).to(work.device)
+    trainer = Trainer(model, label_smoothing=SMOOTHING, threads=work.threads, optimizer="adam")
     return lambda i: trainer.step(work.batches[i], LR)
 
 

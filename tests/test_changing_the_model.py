@@ -11,8 +11,6 @@ from minitransformer import (
     FAST_CPU,
     PLAIN,
     Kernels,
-    LanguageModel,
-    Packed,
     Trainer,
     TrainOptions,
     Transformer,
@@ -25,7 +23,6 @@ from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.decoding.cache import CachedDecoder
 from minitransformer.fast.choose import choose_decoder
 from minitransformer.fast.cpu import CpuKernels
-from minitransformer.layers.packing import Layout
 from minitransformer.optim import Adam
 from tests.support import SMALL_MODEL, calls_of, command, lively, perturbed, random_pairs
 
@@ -55,12 +52,12 @@ class PlainHeads(CpuKernels):
 
 
 class OwnNorm(CpuKernels):
-    def norm(self, x, gain, bias):
+    def norm(self, x, gain, bias, epsilon):
         return own_layer_norm(x, gain, bias)
 
 
 class OwnProduct(CpuKernels):
-    def logits(self, x, table):
+    def logits(self, x, table, bias=None):
         return -x @ table.T
 
 
@@ -111,13 +108,6 @@ def test_assigned_kernels_are_used_also_by_a_trainers_other_threads(norm):
     assigned.model.kernels = own
     assert assigned.step(batch, 0) == born.step(batch, 0) != unchanged.step(batch, 0)
     np.testing.assert_array_equal(assigned.weights.grad, born.weights.grad)
-
-
-def test_a_language_model_decodes_as_a_transformer_is_asked_to():
-    model, target, nothing = perturbed(LanguageModel(SMALL_MODEL)), BATCH.target, Packed.of([[]] * 3)
-    causal, cross = Layout(target.lengths, target.lengths, causal=True), Layout(target.lengths, nothing.lengths)
-    y = model.decode(target.shifted_right(), model.encode(nothing), causal, cross)
-    np.testing.assert_array_equal(model.logits(y).data, model(nothing, target).data)
 
 
 def test_a_plain_step_crosses_at_most_15_files():

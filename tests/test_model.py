@@ -6,7 +6,6 @@ import pytest
 from autograd import grad, gradcheck
 from autograd.context import recording
 from minitransformer import FAST_CPU, PLAIN, PRESETS, Noise, Packed, Trainer, Transformer
-from minitransformer.fast.choose import choose_adam
 from minitransformer.optim import inverse_sqrt_schedule
 from tests.support import DEVICE, SMALL_MODEL, perturbed, random_pairs
 
@@ -50,7 +49,7 @@ def test_loss_gradients_and_ten_adam_steps_match_pytorch(kernels):
     config = replace(SMALL_MODEL, vocab_size=30, d_model=16, heads=4, d_ff=24, dropout=0.0)
     ours, theirs = perturbed(Transformer(config, kernels)), TorchTransformer(config, torch.float64)
     theirs.load_state_dict(as_torch(ours.state_dict(), config))
-    trainer = Trainer(ours, label_smoothing=0.1, threads=1, shard_tokens=20, optimizer=choose_adam(kernels, 1))
+    trainer = Trainer(ours, label_smoothing=0.1, threads=1, shard_tokens=20)
     adam = torch.optim.Adam(theirs.parameters(), betas=(0.9, 0.98), eps=1e-9)
 
     def assert_close(our_arrays, their_tensors):

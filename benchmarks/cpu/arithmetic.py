@@ -7,14 +7,14 @@ import numpy as np
 
 from benchmarks.race import Outcome, Side
 from minitransformer import ModelConfig, Pairs
-from minitransformer.fast.threads import Threads
+from minitransformer.fast.threads import Cores
 
 SIZE, REPEATS = 1024, 8
 
 
 def multiplier(threads: int) -> Side:
     """A side that does nothing but large float32 matrix products, on every core. A turn gives its FLOPs."""
-    pool = Threads(threads)
+    pool = Cores(threads)
     matrices = [np.ones((2, SIZE, SIZE), np.float32) for _ in range(threads)]
 
     def multiply(pair: np.ndarray) -> int:

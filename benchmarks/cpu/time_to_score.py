@@ -14,11 +14,11 @@ from benchmarks.rows import Row, goal
 from minitransformer import FAST_CPU, Pairs, Trainer, TrainOptions, Transformer, Translator
 from minitransformer.data.batching import Batches
 from minitransformer.data.encoding import Encoded
+from minitransformer.layers.packing import shards
 from minitransformer.runs.checkpoints import State
 from minitransformer.runs.folder import RunConfig
 from minitransformer.tasks.translation.bleu import score
 from minitransformer.tasks.translation.validating import best_alpha
-from minitransformer.training.lanes import shards
 from minitransformer.training.loop import learning_rate
 from minitransformer.training.settings import new_config
 

@@ -18,7 +18,8 @@ from benchmarks.rows import Row, check
 from minitransformer import PLAIN, PRESETS, ModelConfig, Pairs, Trainer, Transformer
 from minitransformer.fast.choose import choose_precision
 from minitransformer.fast.cuda import CudaKernels
-from minitransformer.fast.cuda.self_check import TOLERANCES, checked, differences, small_batch
+from minitransformer.fast.cuda.papers import small_batch
+from minitransformer.fast.cuda.self_check import TOLERANCES, checked, differences
 from minitransformer.fast.threads import usable_cores
 
 SUITES = {  # the tests, and the few of them that a rehearsal runs
@@ -78,7 +79,7 @@ def gradients_and_kernels(options: Options) -> Iterator[Row]:
 def _replays(kernels: CudaKernels, config: ModelConfig) -> bool:
     """It stays on only if it has agreed with the ordinary path."""
     trainer = Trainer(Transformer(config, kernels).to("cuda"), optimizer="adam")
-    return math.isfinite(_last_loss(trainer, steps=1)) and trainer.lanes.replay.is_on
+    return math.isfinite(_last_loss(trainer, steps=1)) and trainer.replay.is_on
 
 
 def _named_parts(kernels: CudaKernels) -> Iterator[Row]:

@@ -7,7 +7,7 @@ from benchmarks.rows import Row
 from minitransformer.errors import one_line
 from minitransformer.fast.choose import gpu_name
 from minitransformer.fast.installed import gpu_packages
-from minitransformer.fast.twins import EDITED
+from minitransformer.fingerprints import EDITED
 
 
 def report(rows: dict[int, list[Row]]) -> str:

@@ -69,7 +69,7 @@ def test_another_package_called_autograd_is_named_with_its_cure(tmp_path):
 
 def test_the_library_may_be_copied_without_the_engine(tmp_path):
     shutil.copytree(ROOT / "minitransformer", tmp_path / "minitransformer")
-    result = python("-c", "from minitransformer.fast import twins; print(twins.__file__, twins.EDITED)", cwd=tmp_path)
+    result = python("-c", "from minitransformer import fingerprints as f; print(f.__file__, f.EDITED)", cwd=tmp_path)
     assert result.out.startswith(str(tmp_path)) and result.out.endswith(" {}\n"), result.err
 
 

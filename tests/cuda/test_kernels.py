@@ -33,7 +33,7 @@ head_sizes = st.sampled_from([(8, 24), (32, 16), (64, 64)])  # in bfloat16, only
 @st.composite
 def embed(draw):
     T, V, d = draw(rows), draw(st.integers(1, 5)), draw(widths)
-    return "embed", [*draw(arrays((V, d))), draw(ids(T, START, V)), draw(ids(T, 0, 700)), draw(drops)]
+    return "sinusoidal", [*draw(arrays((V, d))), draw(ids(T, START, V)), draw(ids(T, 0, 700)), draw(drops)]
 
 
 @st.composite
@@ -98,7 +98,7 @@ def norm():
 def projected_add_norm(draw):
     _, (x, _, *rest) = draw(add_norm())
     arguments = [x, *draw(arrays((len(x), 16))), *draw(projection(16, x.shape[1])), *rest]
-    return lambda k, x, h, W, b, *rest: k.add_norm(x, k.linear(h, W, b), *rest), arguments
+    return lambda k, x, h, W, b, *rest: method(k, "add_norm")(x, k.linear(h, W, b), *rest), arguments
 
 
 @st.composite
@@ -224,8 +224,8 @@ def test_adam_matches_plain():
 @pytest.mark.parametrize(
     ("function", "arguments"),
     [
-        ("embed", [*normal((3, 8)), np.array([3]), np.array([0])]),
-        ("embed", [*normal((3, 8)), np.array([1, 1]), np.array([0])]),
+        ("sinusoidal", [*normal((3, 8)), np.array([3]), np.array([0])]),
+        ("sinusoidal", [*normal((3, 8)), np.array([1, 1]), np.array([0])]),
         ("linear", normal((2, 8), (8, 16), 8)),
         ("linear", normal((2, 16), (8, 8), 8)),
         ("multi_head", [*normal((2, 8), (2, 8), (2, 8)), Layout([2], [3]), 1]),

@@ -32,7 +32,7 @@ def trainer_of(replayed, kernels=None, config=CONFIG, kind=Transformer):
     model = perturbed(kind(config, kernels or CudaKernels(precision=PRECISIONS[-1]))).astype(np.float32).to("cuda")
     trainer = Trainer(model, shard_tokens=30, optimizer="adam", weight_decay=0.1)
     if not replayed:
-        trainer.lanes.replay = None
+        trainer.replay = None
     return trainer
 
 
@@ -104,7 +104,7 @@ def swap_a_box(model):
 @pytest.mark.parametrize(
     ("change", "is_replayed"),
     [
-        (lambda t: setattr(t.model.decoder[0].norm_2, "p", 0.5), True),
+        (lambda t: setattr(t.model.decoder[0].residual_2, "p", 0.5), True),
         (lambda t: setattr(t.model, "config", replace(t.model.config, dropout=0.0)), True),
         (lambda t: setattr(t, "label_smoothing", 0.3), True),
         (lambda t: t.model.encoder[0].self_attention.W_K.data.fill(0.1), True),
@@ -157,7 +157,7 @@ def test_a_tape_stays_inside_its_memory_and_rounds_the_weights_in_one_launch(pla
     trainer.step(BATCHES[0], 1e-3)
     names = [name.partition("<")[0] for name, _, _ in played[-2]]
     assert names[0] == "convert_all" and "convert" not in names
-    blocks = [x for x in trainer.lanes.replay._recorded.tape._kept if isinstance(x, cupy.ndarray)]
+    blocks = [x for x in trainer.replay._recorded.tape._kept if isinstance(x, cupy.ndarray)]
     assert blocks and all(cupy.memory.guards_are_whole(x._host) for x in blocks)
 
 

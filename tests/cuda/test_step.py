@@ -12,7 +12,6 @@ from minitransformer import PLAIN, PRESETS, ModelConfig, Trainer, Transformer
 from minitransformer.decoding.cache import CachedDecoder, UncachedDecoder
 from minitransformer.errors import say_once
 from minitransformer.fast import sizing
-from minitransformer.fast.choose import choose_adam
 from minitransformer.fast.cuda import CudaKernels, launch, self_check
 from tests.cuda.helpers import EMULATED, PRECISIONS, each_precision, stand_in_only
 from tests.support import host, perturbed, random_pairs
@@ -27,7 +26,7 @@ def trainer_of(kernels, config=CONFIG, device="cuda"):
     for layer in model.encoder.layers + model.decoder.layers:
         layer.feed_forward.W_1.data /= 6
         layer.feed_forward.b_1.data[:] = np.resize([2, -2], config.d_ff)
-    return Trainer(model.astype(np.float32).to(device), threads=1, shard_tokens=20, optimizer=choose_adam(kernels, 1))
+    return Trainer(model.astype(np.float32).to(device), threads=1, shard_tokens=20)
 
 
 def assert_steps_match_plain(kernels, config=CONFIG, steps=1):
@@ -156,7 +155,7 @@ def test_activations_never_pass_through_cupys_own_kernels(norm, monkeypatch):
     """That is what fusing is for: no separate pass for a cast, a bias or a sum of gradients."""
     arrays, sizes = importlib.import_module("cupy.arrays"), []
     trainer, call = trainer_of(CudaKernels(), replace(CONFIG, norm=norm)), arrays.call
-    trainer.lanes.replay = None
+    trainer.replay = None
 
     def watched(name, function, arguments, *rest, **options):
         if name not in ("__getitem__", "fill", "reshape"):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from minitransformer import Packed, Pairs
 from minitransformer.data.batching import Batches
-from minitransformer.training.lanes import shards
+from minitransformer.layers.packing import shards
 
 lengths = st.lists(st.integers(1, 30), min_size=1, max_size=40)
 

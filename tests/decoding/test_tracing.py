@@ -7,6 +7,7 @@ from autograd import grad, no_grad
 from minitransformer import FAST_CPU, PLAIN, ModelConfig, Packed, Transformer, Translator, UserError, load
 from minitransformer.decoding import tracing
 from minitransformer.layers.attention import attention
+from minitransformer.model import EncoderLayer
 from tests.support import perturbed
 
 SOURCE, TARGET = "The dog sleeps.", "Der alte Hund schläft."
@@ -44,12 +45,12 @@ def test_a_trace_holds_every_layer_and_leaves_the_model_alone(translator):
     shapes = {name: [x.shape for x in layers] for name, layers in trace.states.items()}
     assert shapes == {"encoder": [(S, 12)] * 3, "decoder": [(T, 12)] * 3}
     assert [x.shape for x in trace.attention["cross"]] == [(3, T, S)] * 2
-    assert translator.model.kernels is translator.model.encoder[0].feed_forward.kernels is FAST_CPU
+    assert translator.model.kernels is FAST_CPU and type(translator.model.encoder[0]) is EncoderLayer
 
 
 def test_a_trace_and_a_translator_sum_themselves_up_in_a_line(translator):
     trace, count = translator.trace(SOURCE, TARGET), sum(p.size for p in translator.model.parameters())
-    assert f"cross 2 x [3, {len(trace.target)}, {len(trace.source)}]" in repr(trace) and len(repr(trace)) < 150
+    assert f"{len(trace.target)} target pieces; {len(trace.outputs)} outputs" in repr(trace) and len(repr(trace)) < 150
     assert repr(translator) == f"<Translator with a model: Transformer, {count:,} parameters; beam 4, alpha 0.6>"
 
 
@@ -62,10 +63,9 @@ def test_gradients_of_states_and_of_attention_are_those_of_finite_differences(tr
     model.decoder[1].cross_attention.W_O.data[4:8] *= 1 + h  # as if head 2's weights grew by as much
     assert (total(translator) - before) / h == pytest.approx((d_weights * weights).data[1].sum(), rel=1e-3)
 
-    before, embed = total(translator), model._embed
-    nudge = h * np.random.default_rng(0).standard_normal(embedded.shape)
-    model._embed = lambda ids, layout, noise: embed(ids, layout, noise) + (0 if layout.causal else nudge)
-    assert total(translator) - before == pytest.approx((d_embedded.data * nudge).sum(), rel=1e-3)
+    before, nudge = total(translator), h * np.random.default_rng(0).standard_normal(embedded.shape)
+    with model.editing({"encoder_input": lambda x: x + nudge}):
+        assert total(translator) - before == pytest.approx((d_embedded.data * nudge).sum(), rel=1e-3)
 
 
 def test_an_attention_that_does_more_than_mix_is_obeyed(translator):

@@ -53,12 +53,15 @@ EDITS = {
     "dropout": Edit("minitransformer/layers/dropout.py", {" / (1 - p)": " * 3"}, "dropout embedding", True),
     "causal mask": Edit("minitransformer/layers/packing.py", {"(j <= positions)": "(j == positions)"}, "attention"),
     "untied table": Edit(
-        "minitransformer/model.py",
+        "minitransformer/base.py",
         {
-            "logits(y, self.embedding)": "logits(y, self.output)",
-            "self._stacks(rng)\n": "self._stacks(rng)\n        self.output = normal(rng, self.embedding.shape, 0.3)\n",
+            "self.output(y, self.embedding)": "self.output(y, self.second)",
+            "Output(config, rng)\n": "Output(config, rng)\n        self.second = normal(rng, self.embedding.shape, 0.3)\n",
         },
-        "cross_entropy",
+        "",
+    ),
+    "a layer's wiring": Edit(
+        "minitransformer/model.py", {"self.residual_3(y, self.feed_forward)": "-self.feed_forward(y)"}, ""
     ),
     "Adam": Edit("minitransformer/optim.py", {"m_hat = m / (1 - beta_1**t)": "m_hat = m"}, "update", True),
     "engine op": Edit(

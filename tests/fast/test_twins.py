@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from autograd import Tensor
-from minitransformer import FAST_CPU, PLAIN, Trainer, Transformer
+from minitransformer import FAST_CPU, PLAIN, Trainer, Transformer, fingerprints
 from minitransformer.errors import say_once
 from minitransformer.fast import twins
 from minitransformer.layers.dropout import Drop
@@ -27,7 +27,10 @@ def unedited(short_and_long, tmp_path_factory):
 
 
 def test_the_stored_fingerprints_are_current():
-    assert twins.current_fingerprints() == twins.FINGERPRINTS, "a written formula has changed; run `make twins`"
+    assert fingerprints.current_fingerprints() == fingerprints.FINGERPRINTS, (
+        "a written formula has changed; run `make twins`"
+    )
+    assert all(twin.files <= fingerprints.FINGERPRINTS.keys() for twin in twins.TWINS.values())
 
 
 def test_without_an_edit_everything_is_fused_and_nothing_is_said(unedited):
@@ -71,20 +74,22 @@ def test_an_edit_of_muon_is_obeyed_and_keeps_no_run_from_export(trained, tmp_pat
 
 
 def test_comments_docstrings_layout_and_line_ends_make_no_difference():
-    for name, stored in twins.FINGERPRINTS.items():
+    for name, stored in fingerprints.FINGERPRINTS.items():
         source = (ROOT / name).read_bytes()
         tree = ast.parse(source)
         for node in ast.walk(tree):
             if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)):
                 node.body[: bool(ast.get_docstring(node))] = ast.parse('"Another docstring."').body
         laid_out = f"# A comment.\n\n{ast.unparse(tree)}".encode()
-        assert {twins.fingerprint(x) for x in (laid_out, b"\xef\xbb\xbf" + source.replace(b"\n", b"\r\n"))} == {stored}
+        assert {fingerprints.fingerprint(x) for x in (laid_out, b"\xef\xbb\xbf" + source.replace(b"\n", b"\r\n"))} == {
+            stored
+        }
 
 
 def test_small_changes_of_meaning_make_a_difference():
     lines = ["x = 0", "x = 0.0", "x = False", "x = None", "x = ''", "x = []", "x = a - b", "x = b - a", "x = a[1:]"]
     lines += ["x = a[:1]", "f(a, b)", "f((a, b))", "f(a, k=b)", "if a:\n b\n c", "if a:\n b\nc", "if a: b\nelse: c"]
-    assert len({twins.fingerprint(line.encode()) for line in lines}) == len(lines)
+    assert len({fingerprints.fingerprint(line.encode()) for line in lines}) == len(lines)
 
 
 def ones(*shape):
@@ -94,16 +99,14 @@ def ones(*shape):
 IDS, DROP = np.arange(3), Drop(0.5, 1)
 PLAIN_VERSIONS = {
     "dropout": lambda model: PLAIN.dropout(ones(3, 8), *DROP),
-    "embed": lambda model: (
-        PLAIN.embed(ones(5, 8), IDS, IDS, DROP) + PLAIN.embed(ones(5, 8), IDS, IDS, DROP, ones(3, 8))
-    ),
+    "embed": lambda model: PLAIN.embed(ones(5, 8), IDS, IDS, ones(3, 8) + PLAIN.sinusoids(3, 8), DROP),
     "linear": lambda model: PLAIN.linear(ones(3, 8), ones(8, 8), ones(8)),
     "feed_forward": lambda model: PLAIN.feed_forward(ones(3, 8), ones(8, 8), ones(8), ones(8, 8), ones(8)),
     "multi_head": lambda model: PLAIN.multi_head(ones(3, 8), ones(3, 8), ones(3, 8), Layout([1, 2], [1, 2], True), 2),
     "add": lambda model: PLAIN.add(ones(3, 8), ones(3, 8), DROP),
     "norm": lambda model: PLAIN.norm(ones(3, 8), ones(8), ones(8)),
     "logits": lambda model: model.logits(ones(3, 8)),
-    "loss": lambda model: PLAIN.loss(ones(3, 8), model.logits, IDS, 0.1),
+    "loss": lambda model: PLAIN.loss(model.logits(ones(3, 8)), IDS, 0.1),
 }
 
 

@@ -32,7 +32,12 @@ def random_case(shape, tokenizer):
     model = perturbed(Transformer(replace(config, vocab_size=len(tokenizer))))
     if shape == "even":  # gives one norm an input whose variance is near epsilon, so that a wrong epsilon shows
         layer = model.decoder[0]
-        for p in (layer.norm_2.gain, layer.norm_2.bias, layer.feed_forward.b_1, layer.feed_forward.b_2):
+        for p in (
+            layer.residual_2.norm.gain,
+            layer.residual_2.norm.bias,
+            layer.feed_forward.b_1,
+            layer.feed_forward.b_2,
+        ):
             p.data *= 0.003
     rng = np.random.default_rng(0)
     sides = (Packed.of([*rng.integers(1, len(tokenizer), n - 1), EOS] for n in side) for side in lengths)

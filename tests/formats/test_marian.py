@@ -135,7 +135,7 @@ def test_neither_padding_nor_a_forced_end_is_generated(torch, transformers, tran
     model = Transformer(ModelConfig(len(translator.tokenizer), layers=1, d_model=4, heads=1, d_ff=4))
     model.embedding.data += 2
     model.embedding.data[EOS] += 5
-    model.decoder[-1].norm_3.bias.data -= 30
+    model.decoder[-1].residual_3.norm.bias.data -= 30
     write_marian(model, translator.tokenizer, tmp_path)
     transformers.MarianMTModel.from_pretrained(tmp_path).save_pretrained(tmp_path / "saved again")
     marian = transformers.MarianMTModel.from_pretrained(tmp_path / "saved again")

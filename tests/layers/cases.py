@@ -1,9 +1,11 @@
 """Hypothesis strategies of arguments for each entry of the seam, shared by the plain and the fused kernels' tests."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from hypothesis import strategies as st
 
-from minitransformer import ModelConfig, Transformer
+from minitransformer.call import calling
 from minitransformer.layers.dropout import Drop
 from minitransformer.layers.packing import START, Layout
 from tests.autograd.cases import LAYOUTS, restrided
@@ -38,22 +40,23 @@ def layouts(draw, lengths=lengths):
 @st.composite
 def embed(draw):
     T, V, d = draw(rows), draw(sizes), draw(sizes)
-    learned = draw(st.just([]) | arrays((4, d)))
-    positions = draw(ids(T, 0, 4 if learned else 700))
-    return [*draw(arrays((V, d))), draw(ids(T, START, V)), positions, draw(drops), *learned]
+    table, vectors = draw(arrays((V, d), (4, d)))
+    return [table, draw(ids(T, START, V)), draw(ids(T, 0, 4)), vectors, draw(drops), draw(st.booleans())]
 
 
 @st.composite
 def linear(draw):
     T, d_in, d_out = draw(rows), draw(sizes), draw(sizes)
-    return draw(arrays((T, d_in), (d_in, d_out), (d_out,)))
+    x, W, b = draw(arrays((T, d_in), (d_in, d_out), (d_out,)))
+    return [x, W, b if draw(st.booleans()) else None]
 
 
 @st.composite
 def multi_head(draw):
     layout, heads, d_k, d_v = draw(layouts()), draw(st.integers(1, 3)), draw(sizes), draw(sizes)
     T, S = layout.query_lengths.sum(), layout.key_lengths.sum()
-    return [*draw(arrays((T, heads * d_k), (S, heads * d_k), (S, heads * d_v))), layout, heads, draw(drops)]
+    kv_heads = draw(st.sampled_from([heads, 1]))
+    return [*draw(arrays((T, heads * d_k), (S, kv_heads * d_k), (S, kv_heads * d_v))), layout, heads, draw(drops)]
 
 
 @st.composite
@@ -73,7 +76,7 @@ def add():
 
 
 def norm():
-    return add_norm().map(lambda arguments: arguments[1:4])
+    return add_norm().map(lambda arguments: [*arguments[1:4], arguments[4].p])  # any epsilon will do
 
 
 @st.composite
@@ -92,14 +95,19 @@ ARGUMENTS = {f.__name__: f() for f in (embed, linear, multi_head, feed_forward, 
 
 
 def method(kernels, name):
-    """An entry of the seam, as a function of the arguments above. The loss needs a model around its table."""
+    """An entry of the seam, or two that may be fused, as a function of the arguments above."""
 
-    def tied_loss(x, table, targets, smoothing):
-        model = Transformer(ModelConfig(1, 1, 1, 1, 1), kernels)
-        model.embedding = table
-        return kernels.loss(x, model.logits, targets, smoothing)
+    def loss(x, table, targets, smoothing):
+        with calling(SimpleNamespace(kernels=kernels), keeps_logits=False):
+            return kernels.loss(kernels.logits(x, table), targets, smoothing)
 
-    return tied_loss if name == "loss" else getattr(kernels, name)
+    def add_norm(x, y, gain, bias, *drop):
+        return kernels.norm(kernels.add(x, y, *drop), gain, bias)
+
+    def sinusoidal(table, ids, positions, *drop):
+        return kernels.embed(table, ids, positions, kernels.sinusoids(701, table.shape[1]), *drop)
+
+    return {"loss": loss, "add_norm": add_norm, "sinusoidal": sinusoidal}.get(name) or getattr(kernels, name)
 
 
 def is_input(argument):

@@ -66,7 +66,7 @@ def test_the_norm_comes_after_dropout_and_the_sum():
     x, y = np.random.default_rng(0).standard_normal((2, 3, 8))
     s = x + y * keep_mask(y.shape, 0.5, key=7) * 2
     expected = (s - s.mean(1, keepdims=True)) / np.sqrt(s.var(1, keepdims=True) + 1e-5)
-    found = PLAIN.add_norm(Tensor(x), Tensor(y), Tensor(np.ones(8)), Tensor(np.zeros(8)), Drop(0.5, 7))
+    found = PLAIN.norm(PLAIN.add(Tensor(x), Tensor(y), Drop(0.5, 7)), Tensor(np.ones(8)), Tensor(np.zeros(8)))
     np.testing.assert_allclose(found.data, expected)
 
 

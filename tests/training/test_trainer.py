@@ -5,7 +5,6 @@ import pytest
 
 from autograd import Tensor, grad
 from minitransformer import FAST_CPU, PLAIN, Trainer, Transformer, UserError
-from minitransformer.fast.choose import choose_adam
 from tests.support import SMALL_MODEL, perturbed, random_pairs
 
 NO_DROPOUT = replace(SMALL_MODEL, dropout=0.0)
@@ -75,7 +74,7 @@ def test_ones_own_backward_and_optimiser_are_used():
 def test_a_weight_moves_only_while_it_is_not_frozen(kernels):
     model = perturbed(Transformer(NO_DROPOUT, kernels))
     chosen = [model.embedding, model.decoder[0].feed_forward.W_1]
-    trainer = Trainer(model, threads=2, optimizer=choose_adam(kernels, 2))
+    trainer = Trainer(model, threads=2)
     for wanted in (False, True, False):
         for p in chosen:
             p.requires_grad = wanted

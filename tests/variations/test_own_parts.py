@@ -5,7 +5,7 @@ import pytest
 
 from autograd import Tensor, op
 from minitransformer import PLAIN, Module, Optimizer, UserError, check_part, register
-from minitransformer.parts import SETTINGS, run_plugins
+from minitransformer.parts import OF_TRAINING, SETTINGS, run_plugins
 from tests.support import assert_same_run, command, metrics
 
 PLUGIN = """
@@ -13,7 +13,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 import numpy as np
 from autograd import Tensor, relu
-from minitransformer import PLAIN, Module, Optimizer, register
+from minitransformer import PLAIN, FeedForward, Module, Optimizer, add_loss, register
 
 @dataclass
 class Settings:
@@ -43,6 +43,24 @@ class ALiBi(Module):
 def local(q, k, v, mask, place, **extras):
     near = abs(place.key_positions - place.query_positions) <= Settings().window
     return PLAIN.attention(q, k, v, mask if place.kind == "cross" else mask & near, **extras)
+
+@register("feed-forward", "mine")
+class Sparse(Module):
+    def __init__(self, config, rng, weight=0.1):
+        self.inner, self.weight = FeedForward(config, rng), weight
+
+    def __call__(self, x):
+        y = self.inner(x)
+        add_loss("sparse", self.weight * (y * y).mean(-1))
+        return y
+
+@register("loss", "mine")
+def small_logits(logits, targets):
+    return (logits * logits).mean(-1)
+
+@register("schedule", "mine")
+def constant(step, peak, warmup, progress, share=0.5):
+    return peak * share
 
 @register("optimizer", "mine")
 class Signum(Optimizer):
@@ -139,9 +157,9 @@ def test_the_checks_catch_a_planted_fault(kind, part, message):
 @pytest.mark.parametrize(
     ("kind", "name", "part", "message"),
     [
-        ("loss", "mine", abs, "no kind of part called 'loss'"),
-        ("activation", "relu", abs, "minitransformer's own"),
-        ("activation", "gelu", abs, "minitransformer's own"),
+        ("mask", "mine", abs, "no kind of part called 'mask'"),
+        ("activation", "relu", abs, "is the paper's"),
+        ("schedule", "mine", Positions, "must be a function"),
         ("norm", "mine", dict, "subclass of minitransformer.Module"),
         ("optimizer", "mine", abs, "subclass of minitransformer.Optimizer"),
         ("positions", "mine", Positions, "vectors, rotate or bias"),
@@ -161,7 +179,7 @@ def test_a_plugin_goes_through_every_command(kind, plugin, small, text, tmp_path
     run, lm, given = tmp_path / "run", tmp_path / "lm", ["--plugin", plugin]
     (line := tmp_path / "line").write_text("A dog runs.\n")
     (translation := tmp_path / "translation").write_text("Ein Hund läuft.\n", "utf-8")
-    train = ["train", *small, "--schedule", "inverse-sqrt", "--save-every", 1, "--average", 1]
+    train = ["train", *small, *["--schedule", "inverse-sqrt"] * (kind != "schedule"), "--save-every", 1, "--average", 1]
     assert fresh(*train, "--steps", 2, "--out", tmp_path / "papers").status == 0
     for out, steps in ((tmp_path / "unbroken", 2), (run, 1), (run, 2)):
         assert fresh(*train, *given, FLAGS[kind], "mine", "--steps", steps, "--out", out).status == 0
@@ -185,7 +203,7 @@ def test_a_plugin_goes_through_every_command(kind, plugin, small, text, tmp_path
         without = fresh(*arguments)
         assert (
             without.status == 0
-            if kind == "optimizer"
+            if kind in OF_TRAINING
             else f"{FLAGS[kind]} mine, which is not one of" in without.refusal()
         )
 
@@ -197,7 +215,7 @@ def test_a_plugin_goes_through_every_command(kind, plugin, small, text, tmp_path
         ("x = 1\ndef f(:\n", "SyntaxError"),
         ("x = 1\nimport not_installed\n", "line 2: ModuleNotFoundError"),
         ("raise ValueError('one\\ntwo')\n", "line 1: ValueError: one"),
-        ("from minitransformer import register\nregister('loss', 'mine')\n", "line 2: UserError: there is no kind"),
+        ("from minitransformer import register\nregister('mask', 'mine')\n", "line 2: UserError: there is no kind"),
     ],
 )
 def test_a_broken_plugin_gets_one_line(source, message, small, tmp_path):

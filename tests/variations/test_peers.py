@@ -7,7 +7,8 @@ import pytest
 
 from autograd import Tensor
 from minitransformer import PLAIN, Trainer, Transformer
-from minitransformer.parts import PARTS, Place
+from minitransformer.parts import PARTS
+from minitransformer.positions import Place
 from minitransformer.sublayers import FeedForward
 from tests.support import SMALL_MODEL, perturbed, random_pairs
 

@@ -95,7 +95,7 @@ def test_ordinary_text_keeps_the_papers_limit_and_a_cut_is_said(trained, monkeyp
 @pytest.mark.parametrize("beam", [1, 4])
 def test_a_model_that_would_rather_stop_at_once_still_writes_something(beam, trained):
     translator = load(trained, "cpu")
-    last_norm, table = translator.model.decoder[-1].norm_3, translator.model.embedding.data
+    last_norm, table = translator.model.decoder[-1].residual_3.norm, translator.model.embedding.data
     table[EOS] *= 10
     last_norm.gain.data[...], last_norm.bias.data[...] = 0, table[EOS]
     assert np.argmax(table @ table[EOS]) == EOS and all(translator.translate(SENTENCES, beam=beam))
