@@ -119,6 +119,8 @@ def find_part(kind: str, given: str) -> Any:
             raise UserError(f"{mistake}: {takes if kinds else f'{name} has no settings'}")
         try:
             is_bool = kinds[setting] is bool
+            if kinds[setting] is float and not np.isfinite(float(value)):
+                raise ValueError
             settings[setting] = bool(["false", "true"].index(value.lower())) if is_bool else kinds[setting](value)
         except ValueError as error:
             wanted = {int: "a whole number", float: "a number", bool: "true or false"}[kinds[setting]]

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from minitransformer.data.grammar import synthetic_corpus
+from minitransformer.parts import FILES, PARTS
 from tests.support import DATA, command
 
 # Seeded, so that a failure repeats. HYPOTHESIS_PROFILE=thorough draws many more examples, afresh each time.
@@ -20,6 +21,19 @@ def prepared_data_stays_out_of_the_users_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MINITRANSFORMER_DATA", str(tmp_path_factory.mktemp("data")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def forget_parts():
+    """Call it to be like a new process, which knows only the shipped parts. It is also called after each test."""
+    shipped, files = {kind: dict(parts) for kind, parts in PARTS.items()}, dict(FILES)
+
+    def forget():
+        PARTS.update({kind: dict(parts) for kind, parts in shipped.items()})
+        FILES.update(files)
+
+    yield forget
+    forget()
 
 
 @pytest.fixture(scope="session")

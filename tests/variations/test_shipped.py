@@ -6,20 +6,27 @@ import numpy as np
 import pytest
 
 from minitransformer import FAST_CPU, PLAIN, LanguageModel, Noise, Packed, Transformer, UserError, check_part, load
+from minitransformer.config import PAPERS
 from minitransformer.decoding.cache import CachedDecoder, UncachedDecoder
 from minitransformer.decoding.search import beam_search
 from minitransformer.fast.choose import choose_decoder
 from minitransformer.fast.cpu.decoder import PooledDecoder
-from minitransformer.parts import PARTS, SETTINGS
+from minitransformer.parts import OF_TRAINING, PARTS, SETTINGS
 from minitransformer.pictures.weights import attention_weights
 from minitransformer.variations.muon import orthogonalised
 from tests.support import SMALL_MODEL, assert_same_run, command, lively, merged, random_pairs
 
-SHIPPED = [(kind, name) for kind, parts in PARTS.items() for name, part in parts.items() if part]
-IN_THE_MODEL = [{SETTINGS[kind]: name} for kind, name in SHIPPED if kind != "optimizer"]
+SHIPPED = [(kind, name) for kind, parts in PARTS.items() for name in parts if name != PAPERS[SETTINGS[kind]]]
+SHIPPED += [("attention", "window:size=2"), ("feed-forward", "moe:experts=3,top_k=1"), ("norm", "layer:epsilon=0.1")]
+IN_THE_MODEL = [{SETTINGS[kind]: name} for kind, name in SHIPPED if kind not in OF_TRAINING]
+IN_THE_MODEL += [{"kv_heads": 1}, *({"kv_heads": 1, "positions": name} for name in ("rotary", "relative"))]
+IN_THE_MODEL += [
+    {"biases": False, "tied": False, "scale_embedding": False, "scale_scores": False, "scale_logits": True}
+]
 TOGETHER = [
     "--activation swiglu --norm-kind rms --positions rotary --norm pre",
     "--activation gelu --norm-kind rms --positions relative",
+    "--kv-heads 1 --attention window:size=3 --feed-forward moe:experts=3 --loss z-loss:weight=0.01",
 ]
 BATCH = random_pairs([3, 20, 1, 7], [4, 2, 18, 1])
 
@@ -47,7 +54,7 @@ def test_beam_search_finds_the_same_with_every_decoder(parts):
 
     plain, fast = (lively(Transformer(replace(SMALL_MODEL, **parts), k).astype(np.float64)) for k in (PLAIN, FAST_CPU))
     quickest = choose_decoder(fast, 3)
-    assert quickest is PooledDecoder
+    assert quickest is (CachedDecoder if "attention" in parts else PooledDecoder)
     expected = search(plain, UncachedDecoder)
     assert search(plain, CachedDecoder) == search(fast, quickest) == expected and max(map(len, expected)) > 16
 
