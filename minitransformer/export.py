@@ -1,6 +1,8 @@
 """python -m minitransformer.export"""
 
+import os
 import sys
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +12,8 @@ import tyro
 
 from minitransformer.cli import command
 from minitransformer.console.streams import say
-from minitransformer.files.new_folder import new_folder
+from minitransformer.errors import UserError
+from minitransformer.files.storage import new_folder, writing
 from minitransformer.formats.common import check_settings
 from minitransformer.formats.ctranslate2 import write_ctranslate2
 from minitransformer.formats.marian import write_marian
@@ -40,7 +43,13 @@ def main(options: Options) -> None:
     check_settings(config.model, options.format)
     check_to_export(options.run, config)
     translator = load(options.run, device="cpu", kernels="plain")
-    with new_folder(options.out, RunFolder(options.run).weights) as folder:
+    out = options.out.resolve()
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"--out {options.out} exists and is not an empty folder; remove it, or give another --out")
+    if out == Path.cwd().resolve() or os.path.ismount(out):  # neither can be replaced by renaming
+        raise UserError(f"--out {options.out} is the current folder or a mount point; give a new folder inside it")
+    aside = out.with_name(f".partial-export-{uuid.uuid4().hex}")
+    with writing(options.out), new_folder(out, aside, [RunFolder(options.run).weights]) as folder:
         search = [translator.defaults] if options.format == "marian" else []  # the other has no place for it
         WRITERS[options.format](translator.model, translator.tokenizer, folder, *search)
     say(f"Wrote {options.out}, with {translator.weights}")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -25,8 +26,14 @@ def own(text, tmp_path):
 
 
 def modes(*places):
-    files = [path for place in places for path in (place, *place.rglob("*")) if path.is_file() and path.stat().st_size]
-    return {path.stat().st_mode & 0o777 for path in files}
+    """Of each file, less what a folder between it and its place keeps from the group or from others."""
+
+    def mode(file, place):
+        folders = [x.stat().st_mode for x in file.parents if x.is_relative_to(place)]
+        shut_out = sum(bits for bits in (0o070, 0o007) if not all(x & bits for x in folders))
+        return file.stat().st_mode & 0o777 & ~shut_out
+
+    return {mode(x, place) for place in places for x in (place, *place.rglob("*")) if x.is_file() and x.stat().st_size}
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o644])
@@ -43,6 +50,21 @@ def test_all_that_follows_from_a_text_has_its_permissions(mode, own, small, tmp_
     ):
         assert command(*arguments).status == 0
     assert modes(data) == modes(run) == modes(made) == {mode}
+
+
+def test_a_run_whose_files_were_closed_one_by_one_stays_private(small, tmp_path):
+    flags = [*small, "--out", (run := tmp_path / "run"), "--steps"]
+    command("train", *flags, 1)
+    for path in filter(Path.is_file, run.rglob("*")):  # as earlier releases left a run of private text
+        path.chmod(0o600)
+    assert command("train", *flags, 2).status == 0 and modes(run) == {0o600}
+
+
+def test_a_private_runs_vocabulary_stays_private_beside_a_public_text(trained, own, tmp_path):
+    (parent := shutil.copytree(trained, tmp_path / "parent")).chmod(0o700)
+    flags = ["--train", *own, "--init-from", parent, "--steps", 1, "--data-dir", tmp_path, "--out", tmp_path / "run"]
+    assert command("train", *flags).status == 0
+    assert modes(tmp_path / "run") == modes(*tmp_path.glob("prepared/*/tokenizer-*")) == {0o600}
 
 
 def test_a_translation_is_as_private_as_its_input(trained, tmp_path):

@@ -32,10 +32,9 @@ def make_home(home: Path, files: Sequence[Path]) -> None:
 
 def close_to_others(home: Path, files: Sequence[Path]) -> None:
     """The files may have become private since they were prepared. Their entries in every format follow them."""
-    for entry in home.parent.glob("-".join(home.name.split("-")[:2]) + "*") if files else ():
+    for entry in home.parent.glob("-".join(home.name.split("-")[:2]) + "*"):
         with suppress(OSError):  # it is someone else's
-            for path in (entry, *entry.rglob("*")):
-                keep_private(path, files)
+            keep_private(entry, files)
 
 
 def record_origin(home: Path, source: Source, say: Say) -> None:
@@ -49,7 +48,6 @@ def record_origin(home: Path, source: Source, say: Say) -> None:
                 remove(other)
                 say(f"Removed {other}, which was prepared from an earlier state of these files")
     (home / ORIGIN).write_bytes(json.dumps(origin).encode())
-    keep_private(home / ORIGIN, source.files)
 
 
 def listed(root: Path) -> Iterator[Path]:

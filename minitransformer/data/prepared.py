@@ -19,7 +19,7 @@ from minitransformer.data.survey import Survey
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
 from minitransformer.files.locks import locked
-from minitransformer.files.storage import Damaged, flush, keep_private, rename, writing
+from minitransformer.files.storage import Damaged, new_folder, writing
 
 Vocabulary = int | Literal["characters"] | Tokenizer  # how many subwords to learn; single characters; or one to reuse
 Content = dict[str, Any]
@@ -64,12 +64,13 @@ class PreparedText:
         with (self.survey_folder / "sample.jsonl").open("rb") as file:
             return [json.loads(line) for line in file]
 
-    def encoded(self, vocabulary: Vocabulary, max_length: int, max_ratio: float) -> Path:
-        """The folder of ids, for a given tokenizer or for one that is learned from the text."""
+    def encoded(self, vocabulary: Vocabulary, max_length: int, max_ratio: float, *made_from: Path) -> Path:
+        """The folder of ids, for a tokenizer that is learned from the text, or for one that is `made_from` a run's."""
         limits = f"-length-{max_length}-ratio-{float(max_ratio)}"
         if isinstance(vocabulary, Tokenizer):
             readable = (home for home in self.homes if os.access(home, os.R_OK | os.X_OK))
-            candidates = (path for home in readable for path in sorted(home.glob(f"*{limits}/tokenizer.model")))
+            folders = (x for home in readable for x in sorted(home.glob(f"*{limits}")))
+            candidates = (x / "tokenizer.model" for x in folders if os.access(x / "tokenizer.model", os.R_OK))
             same = (path.parent.name for path in candidates if path.read_bytes() == vocabulary.model)
             name = next(same, f"tokenizer-{vocabulary.sha256[:16]}{limits}")
         else:
@@ -81,7 +82,7 @@ class PreparedText:
             text, settings = self.source.load(), (max_length, max_ratio, self.threads)
             return {"notes": self.source.write(folder, text, self.survey, tokenizer, *settings, self.say)}
 
-        folder, content = self._find_or_make(name, write)
+        folder, content = self._find_or_make(name, write, *made_from)
         for note in content["notes"]:
             self.say(note)
         return folder
@@ -91,8 +92,8 @@ class PreparedText:
         self.say(f"Learning {what} from {len(sample):,} passages, and encoding to {self.homes[-1]}")
         return Tokenizer.train(sample, pieces, self.survey.symbols)
 
-    def _find_or_make(self, name: str, write: Callable[[Path], Content]) -> tuple[Path, Content]:
-        """A second maker waits for the first."""
+    def _find_or_make(self, name: str, write: Callable[[Path], Content], *made_from: Path) -> tuple[Path, Content]:
+        """The folder is built aside and renamed, so one that exists is finished. A second maker waits for the first."""
         for home in self.homes:
             try:
                 if os.access(home / name, os.R_OK):
@@ -100,30 +101,17 @@ class PreparedText:
             except Damaged as error:
                 self.say(f"The prepared data in {home / name} is damaged ({error}), so it is made again")
         home = self.homes[-1]
+        folder, aside = home / name, home / ".partial"
         with writing(home, "give the same command again; or give another --data-dir"):
             entries.make_home(home, self.source.files)
-            with locked(
-                home / ".lock", lambda x: self.say(f"Waiting for another process, which is preparing {home}{x}")
-            ):
+            with locked(home / ".lock", lambda x: self.say(f"Waiting for another process to prepare {home}{x}")):
                 with suppress(Damaged):
-                    return home / name, read_manifest(home / name)
-                return home / name, self._build(home / name, write)
-
-    def _build(self, folder: Path, write: Callable[[Path], Content]) -> Content:
-        """The folder is built aside and renamed, so one that exists is finished."""
-        aside = folder.with_name(".partial")
-        for old in (aside, folder):  # what a killed preparation left, or what is damaged
-            shutil.rmtree(old, ignore_errors=True)
-        try:
-            aside.mkdir()
-            content = write(aside)
-            if self.source.has_changed():
-                raise UserError("the files changed while they were being read; give the same command again")
-            write_manifest(aside, content)
-            for path in (aside, *aside.iterdir()):
-                keep_private(path, self.source.files)
-            flush(*aside.iterdir())
-            rename(aside, folder)
-            return content
-        finally:
-            shutil.rmtree(aside, ignore_errors=True)
+                    return folder, read_manifest(folder)
+                for old in (aside, folder):  # what a killed preparation left, or what is damaged
+                    shutil.rmtree(old, ignore_errors=True)
+                with new_folder(folder, aside, made_from):
+                    content = write(aside)
+                    if self.source.has_changed():
+                        raise UserError("the files changed while they were being read; give the same command again")
+                    write_manifest(aside, content)
+                return folder, content

@@ -1,6 +1,7 @@
 """Files that are either whole or absent, whenever the process is killed or the disk fills up.
 
-Nothing that is made from a user's text is more readable than that text.
+Nothing that is made from a user's text is more readable than that text. That is decided once for a folder, such as a
+run's, and the files inside need no care. A single file elsewhere is written by `replacing`.
 """
 
 import json
@@ -104,6 +105,23 @@ def replacing(path: Path, scratch: Path | None = None, made_from: Sequence[Path]
             rename(aside, real)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def new_folder(path: Path, aside: Path, made_from: Sequence[Path] = ()) -> Iterator[Path]:
+    """Yield `aside`, an empty folder. Only when it is filled and flushed to the disk is it renamed to path."""
+    try:
+        aside.mkdir(parents=True)
+        if path.exists():
+            shutil.copymode(path, aside)
+        keep_private(aside, made_from)
+        yield aside
+        flush(*aside.iterdir())
+        if path.exists():
+            path.rmdir()  # Windows renames nothing onto a folder. This fails if a file has arrived meanwhile.
+        rename(aside, path)
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
 
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], info: dict[str, Any]) -> None:

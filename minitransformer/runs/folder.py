@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -20,11 +20,9 @@ from minitransformer.files.storage import (
     SCRATCH,
     Damaged,
     check_version,
-    keep_private,
     load_arrays,
     replacing,
     save_arrays,
-    writing,
 )
 from minitransformer.module import Module
 from minitransformer.tasks import DEFAULT_TASK, TASKS
@@ -88,15 +86,8 @@ class RunFolder:
                 f"{self.path} holds {min(others)}, so it is neither an empty folder nor a run; give another --out"
             )
 
-    def close_to_others(self, sources: Sequence[Path]) -> None:
-        """Its files become as private as what the run is made from. Later ones follow `config.json`."""
-        for path in (self.config, self.tokenizer, self.weights, self.metrics, *self.checkpoints.glob("*")):
-            if path.exists():
-                with writing(path):
-                    keep_private(path, sources)
-
     def replacing(self, path: Path) -> AbstractContextManager[Path]:
-        return replacing(path, self.scratch, made_from=[self.config])
+        return replacing(path, self.scratch)
 
     def write_config(self, config: RunConfig) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **asdict(config)}, indent=2)

@@ -16,7 +16,6 @@ from minitransformer.data.batching import Batches
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.subword_dropout import SubwordDropout
 from minitransformer.errors import UserError
-from minitransformer.files.storage import keep_private
 from minitransformer.layers.packing import Pairs
 from minitransformer.optim import inverse_sqrt_schedule, linear_schedule, paper_peak
 from minitransformer.runs.checkpoints import Checkpoints, State, Validation
@@ -80,7 +79,6 @@ class Loop:
         self.writes = self.workers.rank == 0  # the others only train and validate, and keep the same state
         if self.writes:
             self.metrics = Metrics(self.folder.metrics, self.state.step)
-            keep_private(self.folder.metrics, [self.folder.config])
             self.keeper = Keeper(self.folder, self._is_clearly_better)
             if self.resumed:
                 self._keep_the_best()

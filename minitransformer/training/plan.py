@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from minitransformer.data.survey import Survey
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError, quoted
 from minitransformer.files.locks import locked
-from minitransformer.files.storage import writing
+from minitransformer.files.storage import keep_private, writing
 from minitransformer.runs.checkpoints import Checkpoints, State
 from minitransformer.runs.folder import RunConfig, RunFolder
 from minitransformer.runs.remembered import check_to_resume, formulas_in_use
@@ -34,7 +34,6 @@ class Plan:
     state: State | None  # of the newest checkpoint
     encoded: Path | None = None  # the prepared data; None if the run has already finished
     parent: RunFolder | None = None  # the run to take the first weights from
-    made_from: Sequence[Path] = ()  # the run is as private as these files
 
 
 def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say: Say) -> Plan:
@@ -49,7 +48,8 @@ def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say:
     if not folder.config.exists():
         settings.new_config(options, survey, parent_config())  # a mistake in the flags should leave no folder behind
 
-    locks.enter_context(_only_user_of(folder))
+    inherited = [RunFolder(Path(options.init_from)).weights] if options.init_from else []
+    locks.enter_context(_only_user_of(folder, [*text.source.files, *inherited]))
     if stored := folder.read_config() if folder.config.exists() else None:
         config = settings.resumed_config(options, survey, stored, folder.path)
         _check_same_parent(options, stored, folder)
@@ -72,7 +72,9 @@ def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say:
         _mention_unknown_script(vocabulary, text, parent, say)
     if parent:
         config = replace(config, parent_sha256=parent.weights_sha256())
-    encoded = text.encoded(vocabulary, config.training.max_length, config.training.max_ratio)
+    encoded = text.encoded(
+        vocabulary, config.training.max_length, config.training.max_ratio, folder.tokenizer, *inherited
+    )
     data = Encoded.open(encoded)
     if options.patience and not stored and len(data.valid) < FEWEST_TO_CHOOSE:
         raise UserError(
@@ -90,8 +92,7 @@ def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say:
         parents = parent.read_config().search if parent else None
         search = options.chosen_task.fit_search(config.search, data, options.data_name, config.preset, parents)
         config = replace(config, search=search)
-    made_from = [*text.source.files, *([parent.weights] if parent else [])]
-    return Plan(folder, survey, config, stored, state, encoded.resolve(), parent, made_from)
+    return Plan(folder, survey, config, stored, state, encoded.resolve(), parent)
 
 
 def _text_and_folder(
@@ -149,8 +150,8 @@ def _check_same_parent(options: TrainOptions, stored: RunConfig, folder: RunFold
         )
 
 
-def _only_user_of(folder: RunFolder) -> AbstractContextManager[object]:
-    """Make the folder and lock it."""
+def _only_user_of(folder: RunFolder, made_from: list[Path]) -> AbstractContextManager[object]:
+    """Make the folder, as private as the files that the run is made from, and lock it."""
 
     def refuse(advice: str) -> None:
         raise UserError(f"another run is training in {folder.path}{advice}; wait for it, or give another --out")
@@ -158,6 +159,7 @@ def _only_user_of(folder: RunFolder) -> AbstractContextManager[object]:
     folder.check_is_ours()
     with writing(folder.path):
         folder.path.mkdir(parents=True, exist_ok=True)
+        keep_private(folder.path, [*made_from, folder.config])  # earlier releases closed each file instead
         return locked(folder.lock, refuse)
 
 

@@ -99,7 +99,6 @@ def _train(plan: Plan, data: Encoded, trainer: Trainer, kernels: str, has_plugin
     if workers.rank == 0:
         if plan.config != plan.stored:
             folder.write_config(plan.config)  # first, because it marks the folder as a run's
-        folder.close_to_others(plan.made_from)
         if plan.state is None:
             folder.write_tokenizer(data.tokenizer)
 

@@ -92,6 +92,6 @@ def test_a_new_run_reads_a_file_anew_and_closes_format_1s_copy_of_it(copy_of):
     before = set(Path("prepared").glob("*/survey/sample.jsonl"))
     Path("header.txt").chmod(0o600)
     said = command("prepare", "--train", "header.txt", "--data-dir", ".").err
-    closed = [path.read_bytes() for path in before if not path.stat().st_mode & 0o077]
+    closed = [path.read_bytes() for path in before if not path.parents[1].stat().st_mode & 0o077]
     assert sys.platform == "win32" or [b"en-US" in sample for sample in closed] == [True]
     assert "Left out the header" in said and "their sources are in the validation text" in said
