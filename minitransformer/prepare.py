@@ -34,7 +34,7 @@ def main(options: Options) -> None:
                 raise UserError(f"{flag(name)} has no effect on --list or --remove; leave it out")
         return _keep_house(options)
     as_train = TrainOptions(**data_flags)
-    check_flags(as_train, None)
+    check_flags(as_train)
     text = options.open_text(say)
     config = new_config(as_train, text.survey, None)
     folder = text.encoded(new_vocabulary(config), config.training.max_length, config.training.max_ratio)

@@ -19,6 +19,7 @@ from minitransformer.data.prepared import PreparedText
 from minitransformer.data.source import Source
 from minitransformer.errors import UserError, flag, one_of
 from minitransformer.fast.choose import Device, KernelChoice, Precision
+from minitransformer.runs.folder import RunConfig, RunFolder
 from minitransformer.tasks import DEFAULT_TASK, TASKS, Task
 
 TEXT_FLAGS = {task.text_flag.name: task.text_flag for task in TASKS.values()}
@@ -162,6 +163,14 @@ class TrainOptions(SettingFlags, DataOptions):
         if self.init_from and not (self.data or self.files):
             first, *others = map(flag, TEXT_FLAGS)
             raise UserError(f"--init-from needs text to fine-tune on; add {one_of([first, '--data', *others])}")
+
+    @property
+    def parent(self) -> RunFolder | None:
+        """The run to fine-tune."""
+        return RunFolder(Path(self.init_from)) if self.init_from else None
+
+    def parent_config(self) -> RunConfig | None:
+        return self.parent.read_config() if self.parent else None
 
     def read_test(self) -> TextPairs:
         pairs = self.chosen_task.read_test(self.test, self.wanted)

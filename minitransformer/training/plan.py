@@ -1,8 +1,5 @@
 """Before a run trains, the first worker settles its text, its settings and its folder, new or resumed."""
 
-import unicodedata
-from collections import Counter
-from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +9,6 @@ from minitransformer.console.streams import Say
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.prepared import PreparedText, Vocabulary, find_encoded
 from minitransformer.data.survey import Survey
-from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError, quoted
 from minitransformer.files.locks import locked
 from minitransformer.files.storage import keep_private, writing
@@ -37,74 +33,69 @@ class Plan:
 
 
 def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say: Say) -> Plan:
-    """The run folder stays locked until `locks` is closed."""
-    parent_config = RunFolder(Path(options.init_from)).read_config if options.init_from else lambda: None
-    if options.out:
-        RunFolder(Path(options.out)).check_is_ours()
-    if options.data and not (options.out and RunFolder(Path(options.out)).config.exists()):
-        settings.check_flags(options, parent_config())
-    text, folder = _text_and_folder(options, parent_config, say)
-    survey = text.survey
-    if not folder.config.exists():
-        settings.new_config(options, survey, parent_config())  # a mistake in the flags should leave no folder behind
-
-    inherited = [RunFolder(Path(options.init_from)).weights] if options.init_from else []
+    """The run folder stays locked until `locks` is closed. A mistake in the flags leaves no folder behind."""
+    text, folder = _text_and_folder(options, say)
+    survey, parent, stored = text.survey, options.parent, None
+    config = None if folder.config.exists() else settings.new_config(options, survey, options.parent_config())
+    inherited = [parent.weights] if parent else []
     locks.enter_context(_only_user_of(folder, [*text.source.files, *inherited]))
-    if stored := folder.read_config() if folder.config.exists() else None:
+    if config is None or folder.config.exists():  # another process may have begun it meanwhile
+        stored = folder.read_config()
         config = settings.resumed_config(options, survey, stored, folder.path)
-        _check_same_parent(options, stored, folder)
+        _check_same_parent(parent, stored, folder)
         check_to_resume(folder.path, stored, own_code)
-    else:
-        config = settings.new_config(options, survey, parent_config())
     state = Checkpoints(folder).newest_state()
     if _is_finished(folder, config, state, say):
         return Plan(folder, survey, config, stored, state)
+    if state:  # the first weights are no longer needed
+        parent = None
+    elif "init_from" in config.flags and not parent:
+        raise UserError(f"this run was started with --init-from {config.flags['init_from']}; give that again")
 
-    parent = _parent(options, config) if state is None else None
-    vocabulary: Vocabulary = settings.new_vocabulary(config)
-    if state or folder.tokenizer.exists():
-        vocabulary = folder.read_tokenizer(config)
-    elif parent:
-        vocabulary = parent.read_tokenizer(parent.read_config())
-        for symbol in survey.symbols:
-            if len(vocabulary.encode(symbol)) > 2:
-                raise UserError(f"{parent.path} has no token for the label {symbol}; train without --init-from")
-        _mention_unknown_script(vocabulary, text, parent, say)
-    if parent:
-        config = replace(config, parent_sha256=parent.weights_sha256())
-    encoded = text.encoded(
-        vocabulary, config.training.max_length, config.training.max_ratio, folder.tokenizer, *inherited
-    )
-    data = Encoded.open(encoded)
+    has_tokenizer = state or folder.tokenizer.exists()
+    vocabulary = folder.read_tokenizer(config) if has_tokenizer else _first_vocabulary(config, survey, parent)
+    limits = config.training.max_length, config.training.max_ratio
+    data = Encoded.open(encoded := text.encoded(vocabulary, *limits, folder.tokenizer, *inherited))
     if options.patience and not stored and len(data.valid) < FEWEST_TO_CHOOSE:
         raise UserError(
             f"--patience needs {FEWEST_TO_CHOOSE} validation {options.chosen_task.examples} to go by, and there are "
             f"{len(data.valid)}; give a larger --valid, or leave it out"
         )
-    tokenizer = data.tokenizer
-    if len(tokenizer) < (wanted := config.model.vocab_size) and isinstance(vocabulary, int):
-        say(f"The text gives only {len(tokenizer):,} pieces, fewer than {wanted:,}; the model is sized to match")
-    model = replace(config.model, vocab_size=len(tokenizer))
-    # The kept weights may be from before a resume, so a change to the code never erases the record of earlier code.
-    formulas = formulas_in_use(config) | (config.formulas if state else {})
-    config = replace(config, model=model, tokenizer_sha256=tokenizer.sha256, own_code=own_code, formulas=formulas)
+    if isinstance(vocabulary, int) and (pieces := len(data.tokenizer)) < vocabulary:
+        say(f"The text gives only {pieces:,} pieces, fewer than {vocabulary:,}; the model is sized to match")
+
+    # The rest of the configuration could not be known before the text was encoded.
+    search = config.search
     if not stored or stored.first_format == 1:
         parents = parent.read_config().search if parent else None
-        search = options.chosen_task.fit_search(config.search, data, options.data_name, config.preset, parents)
-        config = replace(config, search=search)
+        search = options.chosen_task.fit_search(search, data, options.data_name, config.preset, parents)
+    config = replace(
+        config,
+        model=replace(config.model, vocab_size=len(data.tokenizer)),
+        search=search,
+        tokenizer_sha256=data.tokenizer.sha256,
+        parent_sha256=parent.weights_sha256() if parent else config.parent_sha256,
+        own_code=own_code,
+        formulas=formulas_in_use(config) | (config.formulas if state else {}),  # the kept weights may be the old code's
+    )
     return Plan(folder, survey, config, stored, state, encoded.resolve(), parent)
 
 
-def _text_and_folder(
-    options: TrainOptions, parent_config: Callable[[], RunConfig | None], say: Say
-) -> tuple[PreparedText, RunFolder]:
+def _text_and_folder(options: TrainOptions, say: Say) -> tuple[PreparedText, RunFolder]:
     """The default folder depends on the text. A run goes on with the text as it was prepared for that run."""
+    given = RunFolder(Path(options.out)) if options.out else None
+    if given:
+        given.check_is_ours()
+    if options.data and not (given and given.config.exists()):
+        settings.check_flags(options)
     source = options.source(say)
 
     def opened(key: str) -> tuple[PreparedText, RunFolder]:
         text = PreparedText(source._replace(key=key), options.data_dir, options.threads, say)
-        preset = None if options.out else settings.choose_preset(options, text.survey, parent_config())
-        return text, RunFolder(Path(options.out or settings.default_out(options, str(preset))))
+        if given:
+            return text, given
+        preset = settings.choose_preset(options, text.survey, options.parent_config())
+        return text, RunFolder(settings.default_out(options, preset))
 
     for path in dict.fromkeys(Path(options.out or settings.default_out(options, preset)) for preset in PRESETS):
         if source.files and RunFolder(path).config.is_file():
@@ -119,24 +110,21 @@ def _text_and_folder(
     return opened(source.key)
 
 
-def _mention_unknown_script(tokenizer: Tokenizer, text: PreparedText, parent: RunFolder, say: Say) -> None:
-    sample = text.sample()
-    sample_text = "".join(sample[:: len(sample) // 2000 * 2 + 1])  # an odd stride takes from both languages
-    unknown, letters = [*filter(str.isalpha, tokenizer.lacking(sample_text))], sum(map(str.isalpha, sample_text))
-    if len(unknown) > letters / 20:
-        ((script, _),) = Counter(unicodedata.name(x, "other").split()[0].title() for x in unknown).most_common(1)
-        say(
-            f"The vocabulary of {parent.path} lacks this text's script ({script}): {len(unknown) / letters:.0%} of the "
-            "letters are spelled in bytes, which makes sentences long and learning slow. Without --init-from, "
-            "a run learns a vocabulary that fits"
-        )
+def _first_vocabulary(config: RunConfig, survey: Survey, parent: RunFolder | None) -> Vocabulary:
+    if not parent:
+        return settings.new_vocabulary(config)
+    tokenizer = parent.read_tokenizer(parent.read_config())
+    for symbol in survey.symbols:
+        if len(tokenizer.encode(symbol)) > 2:
+            raise UserError(f"{parent.path} has no token for the label {symbol}; train without --init-from")
+    return tokenizer
 
 
-def _check_same_parent(options: TrainOptions, stored: RunConfig, folder: RunFolder) -> None:
+def _check_same_parent(parent: RunFolder | None, stored: RunConfig, folder: RunFolder) -> None:
     """By its weights, wherever it is now. Format 1 knew its name and tokenizer, and a deleted run has only a name."""
-    if not options.init_from:
+    if not parent:
         return
-    parent, name = RunFolder(Path(options.init_from)), stored.flags.get("init_from")
+    name = stored.flags.get("init_from")
     same = name == parent.path.resolve().name
     if parent.weights.is_file() and stored.parent_sha256:
         same = parent.weights_sha256() == stored.parent_sha256
@@ -179,10 +167,3 @@ def _is_finished(folder: RunFolder, config: RunConfig, state: State | None, say:
             "use it as --init-from with another --out, or remove model.safetensors to start again"
         )
     return False
-
-
-def _parent(options: TrainOptions, config: RunConfig) -> RunFolder | None:
-    """The run to take the first weights from. Once there is a checkpoint, it is no longer needed."""
-    if "init_from" in config.flags and not options.init_from:
-        raise UserError(f"this run was started with --init-from {config.flags['init_from']}; give that again")
-    return RunFolder(Path(options.init_from)) if options.init_from else None

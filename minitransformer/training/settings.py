@@ -111,9 +111,9 @@ def new_vocabulary(config: RunConfig) -> int | Literal["characters"]:
     return "characters" if config.training.pieces == "characters" else config.model.vocab_size
 
 
-def check_flags(options: TrainOptions, parent: RunConfig | None) -> None:
+def check_flags(options: TrainOptions) -> None:
     """A named data set decides the preset by its name, so a mistake can be refused before an hour of downloading."""
-    new_config(options, Survey(0, 0, 0, {}, [], None, "", []), parent)
+    new_config(options, Survey(0, 0, 0, {}, [], None, "", []), options.parent_config())
 
 
 def resumed_config(options: TrainOptions, survey: Survey, stored: RunConfig, out: Path) -> RunConfig:
