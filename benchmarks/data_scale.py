@@ -21,8 +21,8 @@ import tyro
 
 from benchmarks.wmt_sample import wmt_sample
 from minitransformer.data.batching import Batches
-from minitransformer.data.corpus import TextPairs
 from minitransformer.data.encoding import SIDES, open_split
+from minitransformer.data.text import TextPairs
 from minitransformer.fast.sizing import MOST_SHARD_TOKENS
 from minitransformer.training.lanes import shards
 

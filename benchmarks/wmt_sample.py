@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from minitransformer.data.corpus import TextPairs
 from minitransformer.data.formats import read_pairs
+from minitransformer.data.text import TextPairs
 
 NAMES = ("europarl-20k.raw", "commoncrawl-10k.tok", "mixed-10k.tok")
 

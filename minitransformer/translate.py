@@ -12,9 +12,10 @@ import tyro
 
 from minitransformer.cli import command
 from minitransformer.cli.options import DecodingOptions
-from minitransformer.cli.piping import blocks, lines_to, standard_input
+from minitransformer.cli.piping import BLOCK, lines_to, standard_input
 from minitransformer.console.streams import say
 from minitransformer.data.formats import sentences
+from minitransformer.data.text import blocks
 from minitransformer.errors import UserError
 from minitransformer.runs.folder import RunFolder
 from minitransformer.tasks.translation.hypotheses import Hypothesis
@@ -58,7 +59,7 @@ def main(options: Options) -> None:
     read = source or Path("/dev/stdin")  # where there is such a name, it leads to the file behind `<`
     if output and read.is_file() and output.exists() and output.samefile(read):
         raise UserError("--output is the same file as the input, and would replace it; give another --output")
-    arriving = blocks(sentences(source)) if source else standard_input()
+    arriving = blocks(sentences(source), BLOCK, len) if source else standard_input()
     translator = options.load(options.run)
     if not source and sys.stdin.isatty():
         say("Type a sentence and press Enter; Ctrl-C ends.")

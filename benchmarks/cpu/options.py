@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from minitransformer import PRESETS, ModelConfig
-from minitransformer.data.corpus import TextPairs
+from minitransformer.data.text import TextPairs
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.fast.threads import usable_cores
 from minitransformer.tasks.translation import DataName

@@ -9,8 +9,8 @@ from benchmarks.gpu_check.options import Options
 from benchmarks.rows import Row, check, goal
 from benchmarks.wmt_sample import wmt_sample
 from minitransformer import TrainOptions, load, run_training
-from minitransformer.data.corpus import TextPairs
 from minitransformer.data.formats import read_pairs
+from minitransformer.data.text import TextPairs
 from minitransformer.fast.choose import choose_precision
 from minitransformer.pictures.curves import draw_curves, save_figure
 from minitransformer.runs.metrics import read_metrics

@@ -3,32 +3,17 @@
 import io
 import itertools
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
 from minitransformer.console.streams import say
-from minitransformer.data.text import MAX_LINE, line_end, stream_lines
+from minitransformer.data.text import MAX_LINE, blocks, line_end, stream_lines
 from minitransformer.errors import UserError
 from minitransformer.files.storage import flush, rename, replacing, writing
 
 BLOCK = 1 << 18  # characters that are worked on at a time
-
-
-def blocks(lines: Iterable[str]) -> Iterator[list[str]]:
-    """Thousands of lines at a time. If one cannot be read, those before it still come."""
-    block, size = [], 0
-    try:
-        for line in lines:
-            block.append(line)
-            if (size := size + len(line) + 1) >= BLOCK:
-                yield block
-                block, size = [], 0
-    except UserError:
-        yield block
-        raise
-    yield block
 
 
 def standard_input() -> Iterator[list[str]]:
@@ -45,7 +30,7 @@ def _arriving(stream: Any) -> Iterator[list[str]]:
         if len(data) > 4 * MAX_LINE:
             raise UserError(f"standard input has no line feed in {4 * MAX_LINE:,} bytes; give the file with --input")
         newline = line_end(data) if newline is None else newline
-        for block in blocks(stream_lines(io.BytesIO(data), "standard input", newline, first=done + 1)):
+        for block in blocks(stream_lines(io.BytesIO(data), "standard input", newline, first=done + 1), BLOCK, len):
             yield block
             done += len(block)
 

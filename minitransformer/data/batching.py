@@ -17,21 +17,14 @@ class Batches:
         self._epoch, self._order = -1, np.zeros(0, int)
 
     def at(self, position: int) -> Pairs:
-        return self.corpus.select(self._sentences_at(position))
-
-    def _sentences_at(self, position: int) -> np.ndarray:
         """The batch after `position` sentences: as many as fit in `batch_tokens`, at least one and at most an epoch."""
-        size = len(self.corpus)
-        epoch, offset = divmod(position, size)
-        enough = min(2 * self.batch_tokens * size // max(self.corpus.tokens, 1) + 1, size)  # twice what is usual
-        while True:
-            ahead = self._shuffled(epoch)[offset : offset + enough]
-            if len(ahead) < enough and self.corpus.target.lengths[ahead].sum() < self.batch_tokens:
-                ahead = np.concatenate([ahead, self._shuffled(epoch + 1)[: enough - len(ahead)]])
-            tokens = np.cumsum(self.corpus.target.lengths[ahead])
-            if tokens[-1] >= self.batch_tokens or enough == size:
-                return ahead[: max(int(np.searchsorted(tokens, self.batch_tokens, side="right")), 1)]
-            enough = min(2 * enough, size)
+        epoch, offset = divmod(position, len(self.corpus))
+        most, lengths = min(self.batch_tokens, len(self.corpus)), self.corpus.target.lengths  # each has a token
+        ahead = self._shuffled(epoch)[offset : offset + most]
+        if len(ahead) < most and lengths[ahead].sum() < self.batch_tokens:
+            ahead = np.concatenate([ahead, self._shuffled(epoch + 1)[: most - len(ahead)]])
+        fitting = np.searchsorted(np.cumsum(lengths[ahead]), self.batch_tokens, side="right")
+        return self.corpus.select(ahead[: max(fitting, 1)])
 
     def _shuffled(self, epoch: int) -> np.ndarray:
         if epoch != self._epoch:

@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple
 
 from minitransformer.console.streams import Say
 from minitransformer.data.headers import LABELS, column_name, is_header, language
-from minitransformer.data.json_text import is_json, json_rows
-from minitransformer.data.tables import FIRST_ROWS, table_rows
+from minitransformer.data.tables import FIRST_ROWS, is_json, json_rows, table_rows
 from minitransformer.data.text import Pair
 from minitransformer.errors import UNDECODED, UserError, quoted
 

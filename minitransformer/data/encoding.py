@@ -10,14 +10,14 @@ from unicodedata import normalize
 import numpy as np
 
 from minitransformer.console.streams import Say
-from minitransformer.data.corpus import Dataset, TextPairs
-from minitransformer.data.survey import PAIRS_BETWEEN_LINES, Survey, Tally, source_key
-from minitransformer.data.text import Pair
+from minitransformer.data.survey import PAIRS_BETWEEN_LINES, Dataset, Survey, Tally, source_key
+from minitransformer.data.text import Pair, TextPairs, blocks
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
 from minitransformer.layers.packing import Packed, Pairs
 
 BLOCK_CHARACTERS = 1 << 22  # encoded at a time, on all cores
+PAIR_COST = 50  # a short pair takes more memory than its characters
 SIDES = ("source", "target")
 
 
@@ -65,12 +65,12 @@ def write_dataset(
         if tally.digest.hexdigest() != survey.fingerprints["train"]:
             raise UserError("the training files changed while they were being read; give the same command again")
         if copies:
-            notes.append(f"Dropped {copies:,} training {dataset.unit.name}s: their sources are in the validation text")
+            notes.append(f"Dropped {copies:,} training {dataset.unit}s: their sources are in the validation text")
 
     def write(split: str, name: str, pairs: Iterable[Pair], ratio: float) -> list[str]:
         too_long, too_unequal = f"longer than --max-length {max_length}", f"beyond --max-ratio {ratio:g}"
-        total, dropped, name = 0, Counter[str](), f"{name} {dataset.unit.name}s"
-        for block in _blocks(pairs):
+        total, dropped, name = 0, Counter[str](), f"{name} {dataset.unit}s"
+        for block in filter(None, blocks(pairs, BLOCK_CHARACTERS, lambda pair: PAIR_COST + sum(map(len, pair)))):
             if tokenizer.is_decomposed and not dataset.verbatim:  # as `translate` will give them to this model
                 block = [(normalize("NFD", source), normalize("NFD", target)) for source, target in block]
             encoded = encode_text(block, tokenizer, threads)
@@ -110,15 +110,3 @@ def append_split(folder: Path, split: str, pairs: Pairs, vocab_size: int) -> Non
 
 def _id_type(vocab_size: int) -> str:
     return "<u2" if vocab_size <= 1 << 16 else "<i4"
-
-
-def _blocks(pairs: Iterable[Pair]) -> Iterator[TextPairs]:
-    block, size = [], 0
-    for pair in pairs:
-        block.append(pair)
-        size += len(pair[0]) + len(pair[1]) + 50  # a short pair costs more than its characters
-        if size >= BLOCK_CHARACTERS:
-            yield block
-            block, size = [], 0
-    if block:
-        yield block

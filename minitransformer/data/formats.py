@@ -1,6 +1,7 @@
-"""The forms of parallel text: one table or JSON file of pairs, or a file for each language."""
+"""The forms of parallel text: one table or JSON file of pairs, or a file for each language, plain or in WMT's SGML."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import cast
@@ -9,9 +10,7 @@ from minitransformer.console import streams
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Table, Wanted
 from minitransformer.data.headers import is_header
-from minitransformer.data.json_text import is_json
-from minitransformer.data.sgml import matched, segments
-from minitransformer.data.tables import has_columns, single_column
+from minitransformer.data.tables import has_columns, is_json, single_column
 from minitransformer.data.text import Pair, aligned, file_kind, file_lines, opened
 from minitransformer.errors import UserError
 
@@ -20,6 +19,11 @@ SGML = (".sgm", ".sgml")
 _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|tmx|xliff|dataset|(src|ref|tst)set)\b.*>\s*?$", re.MULTILINE)
 _TALK_BEGINS = re.compile(r"<(url|talkid)>|<doc docid=")
 _TALK_TAG = re.compile(r"</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator)\b")
+
+Place = tuple[str | None, str | None]  # the document's docid, and the segment's id
+
+_OPENING = re.compile(r"<(doc|seg)\b([^<>]*)>", re.IGNORECASE)
+_CLOSING = re.compile("</seg>", re.IGNORECASE)
 
 
 def read_pairs(files: Sequence[Path], wanted: Wanted = Wanted(), say: Say = streams.say) -> Iterator[Pair]:
@@ -48,7 +52,7 @@ def open_table(path: Path, wanted: Wanted) -> Table:
 def read_parallel(files: Sequence[Path]) -> Iterator[tuple[str, ...]]:
     """Each sentence from every file together."""
     if all(file_kind(path) in SGML for path in files):
-        return matched(files)
+        return _matched(files)
     return aligned([sentences(path) for path in files], files)
 
 
@@ -95,3 +99,49 @@ def _without_tags(pairs: Iterable[Pair], say: Say) -> Iterator[Pair]:
         yield pair
     if tags:
         say(f"Left out {tags:,} lines that describe the talks, such as <url> and <talkid>")
+
+
+def segments(lines: Iterable[str], name: object) -> Iterator[tuple[Place, str]]:
+    """These files are not well-formed XML: `&` stands bare. So the text is taken as it is, as sacrebleu does."""
+    document, found = None, False
+    for number, line in enumerate(lines, 1):
+        position = 0
+        while tag := _OPENING.search(line, position):
+            position = tag.end()
+            if tag[1].lower() == "doc":
+                document = _attribute("docid", tag[2])
+                continue
+            end = _CLOSING.search(line, position)
+            if not end or "<seg" in (text := line[position : end.start()]).lower():
+                raise UserError(
+                    f"{name}, line {number}: a <seg> does not end on its line; put each segment on one line"
+                )
+            position, found = end.end(), True
+            yield (document, _attribute("id", tag[2])), text
+    if not found:
+        raise UserError(f"{name} holds no <seg>; if it is plain text, drop .sgm from its name")
+
+
+def _matched(paths: Sequence[Path]) -> Iterator[tuple[str, ...]]:
+    """Each segment from every file together, in the order of the last. WMT's files differ in their order."""
+    files = [list(segments(file_lines(path), path)) for path in paths]
+    places, texts = [place for place, _ in files[-1]], []
+    for path, file in zip(paths, files, strict=True):
+        own = [place for place, _ in file]
+        if own == places or not all(document for document, _ in own + places):  # without names, there is only the order
+            texts.append([text for _, text in file])
+            continue
+        if odd := (Counter(own) - Counter(set(places))) or (Counter(places) - Counter(set(own))):
+            document, segment = next(iter(odd))
+            raise UserError(
+                f"segment {segment} of document {document} is not once in each of {path} and {paths[-1]}; "
+                "give files of the same test set, with one translation in each"
+            )
+        by_place = dict(file)
+        texts.append([by_place[place] for place in places])
+    return aligned(texts, paths)
+
+
+def _attribute(name: str, tag: str) -> str | None:
+    found = re.search(rf"""\s{name}\s*=\s*("[^"]*"|'[^']*'|\S+)""", tag, re.IGNORECASE)
+    return found and found[1].strip("\"'")

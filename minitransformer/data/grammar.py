@@ -12,7 +12,7 @@ Each English sentence has exactly one translation, but word-for-word will not fi
 import random
 from typing import NamedTuple
 
-from minitransformer.data.corpus import TextPairs
+from minitransformer.data.text import TextPairs
 
 MASCULINE, FEMININE, NEUTER, PLURAL = range(4)
 NOMINATIVE, ACCUSATIVE, DATIVE = range(3)

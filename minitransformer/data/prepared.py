@@ -13,7 +13,6 @@ from typing import Any, Literal
 from minitransformer.console.streams import Say
 from minitransformer.data import entries
 from minitransformer.data.download import data_folders
-from minitransformer.data.manifest import read_manifest, write_manifest
 from minitransformer.data.source import Source
 from minitransformer.data.survey import Survey
 from minitransformer.data.tokenizer import Tokenizer
@@ -32,8 +31,8 @@ def find_encoded(fingerprints: object, tokenizer_sha256: str, data_dir: Path | N
             with suppress(Damaged, OSError, UserError):
                 if hashlib.sha256(path.read_bytes()).hexdigest() != tokenizer_sha256:
                     continue
-                if read_manifest(path.parents[1] / "survey")["fingerprints"] == fingerprints:
-                    read_manifest(path.parent)
+                if entries.read_manifest(path.parents[1] / "survey")["fingerprints"] == fingerprints:
+                    entries.read_manifest(path.parent)
                     return path.parent
     return None
 
@@ -97,7 +96,7 @@ class PreparedText:
         for home in self.homes:
             try:
                 if os.access(home / name, os.R_OK):
-                    return home / name, read_manifest(home / name)
+                    return home / name, entries.read_manifest(home / name)
             except Damaged as error:
                 self.say(f"The prepared data in {home / name} is damaged ({error}), so it is made again")
         home = self.homes[-1]
@@ -106,12 +105,12 @@ class PreparedText:
             entries.make_home(home, self.source.files)
             with locked(home / ".lock", lambda x: self.say(f"Waiting for another process to prepare {home}{x}")):
                 with suppress(Damaged):
-                    return folder, read_manifest(folder)
+                    return folder, entries.read_manifest(folder)
                 for old in (aside, folder):  # what a killed preparation left, or what is damaged
                     shutil.rmtree(old, ignore_errors=True)
                 with new_folder(folder, aside, made_from):
                     content = write(aside)
                     if self.source.has_changed():
                         raise UserError("the files changed while they were being read; give the same command again")
-                    write_manifest(aside, content)
+                    entries.write_manifest(aside, content)
                 return folder, content

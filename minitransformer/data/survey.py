@@ -2,22 +2,38 @@
 
 import hashlib
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from minitransformer.console.streams import Say
-from minitransformer.data.corpus import PAIR, Dataset, TextPairs, Unit
 from minitransformer.data.mistakes import refuse_reversed
-from minitransformer.data.text import Pair
+from minitransformer.data.text import Pair, TextPairs
 from minitransformer.data.tokenizer import MAX_TRAINING_CHARACTERS, smallest_vocabulary
 from minitransformer.errors import UserError
 
 SAMPLE_PAIRS = 250_000  # to learn the vocabulary from
 MOST_HELD_OUT = 1000
 PAIRS_BETWEEN_LINES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Dataset:
+    train: Callable[[], Iterable[Pair]]  # reads the text again at each call, since it may not fit in memory
+    valid: TextPairs | None = None
+    test: TextPairs | None = None
+    test_name: str = ""
+    symbols: list[str] = field(default_factory=list)  # words of the targets that must each be one token
+    verbatim: bool = True  # as a published split must be; False keeps every validation source out of training
+    notes: list[str] = field(default_factory=list)  # what reading left out; it fills as the text is read
+    unit: str = "pair"  # what messages call one
+
+    def reversed(self) -> "Dataset":
+        """With the sources and the targets swapped."""
+        valid, test = (pairs and [(b, a) for a, b in pairs] for pairs in (self.valid, self.test))
+        return Dataset(lambda: ((b, a) for a, b in self.train()), valid, test, f"{self.test_name}, reversed")
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,7 @@ class Tally:
     identifies the text itself, whatever its files are called and however they were saved.
     """
 
-    def __init__(self, pairs: Iterable[Pair], name: str, unit: Unit = PAIR) -> None:
+    def __init__(self, pairs: Iterable[Pair], name: str, unit: str = "pair") -> None:
         self.pairs, self.name, self.unit, self.digest = pairs, name, unit, hashlib.sha256()
         self.read = self.kept = self.source_bytes = self.target_bytes = 0
 
@@ -73,11 +89,13 @@ class Tally:
                 self.target_bytes += len(second)
                 yield source, target
         if not self.kept:
-            raise UserError(f"the {self.name} files hold no {self.unit.usable}; check that they are right")
+            raise UserError(
+                f"the {self.name} files hold no {self.unit} with text on both sides; check that they are right"
+            )
 
     def notes(self) -> list[str]:
-        dropped = f"Dropped {self.read - self.kept:,} of {self.read:,} {self.name} {self.unit.name}s"
-        return [f"{dropped}: {self.unit.why_dropped}"] if self.kept < self.read else []
+        dropped = f"Dropped {self.read - self.kept:,} of {self.read:,} {self.name} {self.unit}s"
+        return [f"{dropped}: one side or both are empty"] if self.kept < self.read else []
 
 
 def take_survey(dataset: Dataset, say: Say) -> tuple[Survey, list[str]]:
@@ -89,7 +107,7 @@ def take_survey(dataset: Dataset, say: Say) -> tuple[Survey, list[str]]:
     notes, held_out = [*dict.fromkeys(dataset.notes), *train.notes(), *valid.notes()], []
     if dataset.valid is None:
         held_out = _hold_out(sample, rng, dataset)
-        notes.append(f"Held out {len(held_out):,} of {train.kept:,} {dataset.unit.name}s for validation")
+        notes.append(f"Held out {len(held_out):,} of {train.kept:,} {dataset.unit}s for validation")
     elif not dataset.verbatim and not dataset.symbols:
         refuse_reversed([(x.source, x.target) for x in sample], valid_pairs)
 
@@ -98,7 +116,7 @@ def take_survey(dataset: Dataset, say: Say) -> tuple[Survey, list[str]]:
     learned_from = [x for x in sorted(sample) if x.place not in places and x.key not in unseen]
     if not learned_from:
         raise UserError(
-            f"every training {dataset.unit.name} is in --valid too, so its loss would only show what was memorised; "
+            f"every training {dataset.unit} is in --valid too, so its loss would only show what was memorised; "
             "give text that is not trained on, or leave out --valid to have some held out"
         )
     # A tree holds nothing but symbols and the words of its source.
@@ -139,6 +157,6 @@ def _hold_out(sample: list[Drawn], rng: random.Random, dataset: Dataset) -> list
     """One source in twenty. A source that is repeated counts once, or the commonest would be the likeliest to go."""
     candidates = sample if dataset.verbatim else list({x.key: x for x in sample}.values())
     if len(candidates) < 2:
-        one = dataset.unit.name if len(sample) == 1 else "source, however often it is repeated,"
+        one = dataset.unit if len(sample) == 1 else "source, however often it is repeated,"
         raise UserError(f"one {one} is too few to hold any out for validation; add more, or give --valid")
     return sorted(candidates, key=lambda _: rng.random())[: min(max(len(candidates) // 20, 1), MOST_HELD_OUT)]

@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from minitransformer.errors import UNDECODED, UserError
 
 MAX_LINE = 1 << 20  # characters
 
 Pair = tuple[str, str]
+TextPairs = list[Pair]
+Item = TypeVar("Item")
 
 DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -81,6 +83,22 @@ def stream_lines(stream: Any, name: object, newline: str | None = None, first: i
             if not line.isascii() and UNDECODED.search(line):
                 raise UserError(f"{name}, line {number}: not UTF-8 text; save it as UTF-8")
             yield line.removeprefix("\ufeff").rstrip("\r\n")
+
+
+def blocks(items: Iterable[Item], characters: int, length: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Thousands of lines, or of pairs, at a time. If one cannot be read, those before it still come."""
+    block, size = list[Item](), 0
+    try:
+        for item in items:
+            if size >= characters:
+                yield block
+                block, size = [], 0
+            block.append(item)
+            size += length(item) + 1
+    except UserError:
+        yield block
+        raise
+    yield block
 
 
 def line_end(start: bytes) -> str:

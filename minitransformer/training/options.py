@@ -14,9 +14,9 @@ from minitransformer.config import Limits, ModelConfig, Preset, TrainingConfig, 
 from minitransformer.console.flags import COLUMNS, Files, Flag, Groups, as_groups, flags_of, with_flags
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
-from minitransformer.data.corpus import TextPairs
 from minitransformer.data.prepared import PreparedText
 from minitransformer.data.source import Source
+from minitransformer.data.text import TextPairs
 from minitransformer.errors import UserError, flag, one_of
 from minitransformer.fast.choose import Device, KernelChoice, Precision
 from minitransformer.runs.folder import RunConfig, RunFolder

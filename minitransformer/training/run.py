@@ -7,8 +7,8 @@ from itertools import chain
 from pathlib import Path
 
 from autograd import Tensor
-from minitransformer.data.corpus import TextPairs
 from minitransformer.data.encoding import Encoded
+from minitransformer.data.text import TextPairs
 from minitransformer.errors import UserError
 from minitransformer.fast.choose import choose_device, choose_kernels, choose_precision, describe
 from minitransformer.kernels import Kernels

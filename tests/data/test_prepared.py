@@ -12,10 +12,10 @@ import pytest
 
 from minitransformer import UserError
 from minitransformer.data import encoding, survey
-from minitransformer.data.corpus import Dataset
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.prepared import PreparedText
 from minitransformer.data.source import Source
+from minitransformer.data.survey import Dataset
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.tasks.translation.text import own_source
 from tests.support import command, contents, python

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from minitransformer import load
-from minitransformer.data.manifest import PREPARED_VERSION
+from minitransformer.data.entries import PREPARED_VERSION
 from minitransformer.files.storage import FORMAT_VERSION
 from tests.support import command, contents, metrics
 from tests.training.test_run import script_validation

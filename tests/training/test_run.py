@@ -11,8 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from minitransformer import Trainer, TrainOptions, load
-from minitransformer.data.corpus import Dataset
-from minitransformer.data.survey import take_survey
+from minitransformer.data.survey import Dataset, take_survey
 from minitransformer.runs.checkpoints import State
 from minitransformer.training.loop import Loop, learning_rate
 from minitransformer.training.settings import new_config

@@ -7,7 +7,7 @@ from pathlib import Path
 from minitransformer.console import streams
 from minitransformer.console.streams import Say
 from minitransformer.data.formats import sentences
-from minitransformer.data.json_text import is_json, json_texts
+from minitransformer.data.tables import is_json, json_texts
 from minitransformer.data.text import file_kind, file_lines
 from minitransformer.errors import UserError
 

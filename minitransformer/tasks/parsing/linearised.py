@@ -11,7 +11,7 @@ those that open, then its tag. So the decoder always knows where it is. The end 
 
 from collections.abc import Callable, Iterable
 
-from minitransformer.data.corpus import Dataset, Unit
+from minitransformer.data.survey import Dataset
 from minitransformer.data.text import Pair
 from minitransformer.errors import UserError
 from minitransformer.tasks.parsing.trees import Bracket, Tree
@@ -72,5 +72,5 @@ def as_dataset(
         test=[(" ".join(tree.words), str(tree)) for tree in test] or None,
         test_name=test_name,
         symbols=sorted(symbols),
-        unit=Unit("tree", "tree with a word in it", "they hold only traces"),
+        unit="tree",
     )

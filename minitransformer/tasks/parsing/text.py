@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from minitransformer.data.corpus import Dataset
 from minitransformer.data.source import Source, file_source
+from minitransformer.data.survey import Dataset
 from minitransformer.tasks.parsing.linearised import as_dataset
 from minitransformer.tasks.parsing.tree_grammar import synthetic_trees
 from minitransformer.tasks.parsing.trees import read_trees, tree_files

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from minitransformer.data.columns import Wanted
-from minitransformer.data.json_text import is_json
+from minitransformer.data.tables import is_json
 from minitransformer.data.text import Pair
 from minitransformer.decoding.tracing import log_probabilities
 from minitransformer.errors import UserError
