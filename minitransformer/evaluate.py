@@ -35,7 +35,7 @@ class Options(TaskFlags, DecodingOptions):
     """One or more folders of training runs or of Transformers models; or names, such as hf:google-t5/t5-small."""
     hyp: Path | None = None
     """Translations or trees that are already made."""
-    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    json: bool = False
     """Print one JSON object."""
 
     def __post_init__(self) -> None:

@@ -3,8 +3,6 @@
 import sys
 from dataclasses import dataclass, fields
 
-import tyro
-
 from minitransformer.cli import command
 from minitransformer.console.streams import say
 from minitransformer.data import entries
@@ -19,7 +17,7 @@ from minitransformer.training.settings import check_flags, new_config, new_vocab
 class Options(DataOptions):
     """Download, learn the vocabulary and encode, so that `train` with the same flags starts at once, and offline."""
 
-    list: tyro.conf.FlagCreatePairsOff[bool] = False
+    list: bool = False
     """Only list the prepared data: each entry's name, size, date and files."""
     remove: tuple[str, ...] | None = None
     """Only remove these entries, by the names that --list shows; or all."""

@@ -35,11 +35,11 @@ class Options(DecodingOptions):
     """The file to write, in UTF-8 (otherwise standard output)."""
     n_best: int | None = None
     """Write this many translations of each line, on a line each, the best first."""
-    sample: tyro.conf.FlagCreatePairsOff[bool] = False
+    sample: bool = False
     """Draw translations at random, in place of searching for the best."""
     seed: int | None = None
     """For --sample: the same seed gives the same draws (otherwise they differ each time)."""
-    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    json: bool = False
     """Write a JSON object for each line, with its translations and their log-probabilities."""
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ from minitransformer.data.encoding import Encoded
 from minitransformer.runs.checkpoints import State
 from minitransformer.runs.folder import RunConfig
 from minitransformer.tasks.translation.bleu import score
-from minitransformer.tasks.translation.validating import best_alpha
+from minitransformer.tasks.translation.scoring import best_alpha
 from minitransformer.training.lanes import shards
 from minitransformer.training.loop import learning_rate
 from minitransformer.training.settings import new_config

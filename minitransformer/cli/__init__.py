@@ -89,7 +89,9 @@ def parse_flags(program: str, flags: type[Options], argv: Sequence[str] | None) 
     report = io.StringIO()
     try:
         with redirect_stderr(report):
-            return tyro.cli(flags, prog=program, args=argv, config=(tyro.conf.DisallowNone,))
+            return tyro.cli(
+                flags, prog=program, args=argv, config=(tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff)
+            )
     except SystemExit as stop:
         if not stop.code:  # --help
             raise
@@ -102,6 +104,6 @@ def parse_flags(program: str, flags: type[Options], argv: Sequence[str] | None) 
     words = re.sub(r"^Error parsing \w+: | Got errors:.*", "", " ".join(first.split())).rstrip(".")
     if re.match(r"Missing value for argument '\w", words):  # tyro says so of an unknown flag before a positional
         known = {flag(field.name) for field in fields(cast(Any, flags))}
-        unknown = [x for x in argv if x[:1] == "-" and re.sub("(?<=^--)no-|=.*", "", x.replace("_", "-")) not in known]
+        unknown = [x for x in argv if x[:1] == "-" and x.replace("_", "-").partition("=")[0] not in known]
         words = f"Unrecognized options: {unknown[0]}" if unknown else words
     raise UserError(f"{words}; see {program} --help")

@@ -5,8 +5,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import tyro
-
 from minitransformer.config import Search
 from minitransformer.console.flags import Files, flags_of, with_flags
 from minitransformer.console.streams import say
@@ -60,7 +58,7 @@ class PrefixOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class DecodingOptions(SearchFlags, PrefixOptions, DeviceOptions):
-    no_split_lines: tyro.conf.FlagCreatePairsOff[bool] = False
+    no_split_lines: bool = False
     """Give the model each line whole, and not sentence by sentence."""
 
     def load(self, run: Path) -> Translator:

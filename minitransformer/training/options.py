@@ -47,7 +47,7 @@ class DataOptions(DataFlags):
 
     languages: tuple[str, str] | None = None
     """The source's and the target's key in a JSON file, or their names in a table's header, such as: en de."""
-    reverse: tyro.conf.FlagCreatePairsOff[bool] = False
+    reverse: bool = False
     """Learn to translate the other way: the sources and the targets are swapped, in --valid and --test too."""
     data_dir: Path | None = None
     """The folder for downloads and prepared data (otherwise MINITRANSFORMER_DATA, or your cache folder)."""

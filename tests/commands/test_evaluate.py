@@ -51,12 +51,12 @@ def test_a_test_set_that_cannot_be_scored_is_refused_before_translating(trained,
 
     monkeypatch.delattr(Translator, "translate")
     english, german = text
-    assert f"wrong direction: this model translates from {english} to {german}; swap" in refusal(german, english)
+    assert f"wrong direction for {trained}; swap" in refusal(german, english)
     pairs = list(read_pairs(text))[:3]
     table = write(tmp_path / "a.tsv", [f"{de}\t{en}" for en, de in pairs])
-    assert "from the targets' column to the sources'" in refusal(table)
+    assert "wrong direction" in refusal(table)
     rows = write(tmp_path / "a.jsonl", [json.dumps({"translation": {"en": en, "de": de}}) for en, de in pairs])
-    assert "from en to de; swap the two --languages" in refusal(rows, "--languages", "de", "en")
+    assert "wrong direction" in refusal(rows, "--languages", "de", "en")
     assert "still in subwords" in refusal(*write_pairs(tmp_path, [("A bicycle", "Ein Fahr@@ rad")]))
 
 

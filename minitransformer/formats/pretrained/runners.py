@@ -2,7 +2,7 @@
 
 import re
 
-from minitransformer.tasks.translation.cleaning import clean_source
+from minitransformer.tasks.translation.sentences import clean_source
 from minitransformer.tasks.translation.translator import Translator
 
 STRETCH = 2.0  # their vocabularies can take far more pieces for the translation than for its source

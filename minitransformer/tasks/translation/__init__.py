@@ -1,11 +1,8 @@
 """Translating: the paper's own task."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
-
-import tyro
 
 from minitransformer.config import Search, Settings, TrainingConfig
 from minitransformer.console.flags import COLUMNS, Flag, Groups
@@ -21,9 +18,8 @@ from minitransformer.layers.packing import Pairs
 from minitransformer.model import Transformer
 from minitransformer.tasks.recipes import PAPER_RECIPES, SYNTHETIC_RECIPE, estimated_tokens, sized
 from minitransformer.tasks.task import OWN_TEST, Report, Scoring, Task
-from minitransformer.tasks.translation.fitting import fitted_search
+from minitransformer.tasks.translation.recipe import fitted_search, tiny_recipe
 from minitransformer.tasks.translation.text import own_pairs, own_source
-from minitransformer.tasks.translation.tiny_recipe import tiny_recipe
 from minitransformer.tasks.translation.translator import Translator
 
 DataName = Literal[
@@ -41,7 +37,7 @@ DATASETS = {name: "base" if name.startswith("wmt14") else "tiny" for name in get
 
 NAMED_RECIPES: dict[str, Settings] = {
     "synthetic toy": SYNTHETIC_RECIPE | {"lr": 6.6e-3, "warmup": 80, "steps": 450, "save_every": 75},
-    "multi30k-* tiny": {"vocab_size": 5000, "enough_tokens": 2_500_000},  # see tiny_recipe.py
+    "multi30k-* tiny": {"vocab_size": 5000, "enough_tokens": 2_500_000},  # see recipe.py
     "multi30k-tok-* tiny": {"enough_tokens": 16_384_000, "beam": 5},
     "wmt14-*": {"max_ratio": 3.0},  # many of Common Crawl's pairs are not translations
     "wmt14-en-fr b*": {"vocab_size": 32_000, "dropout": 0.1},  # sections 5.1 and 6.1
@@ -82,19 +78,10 @@ class Translation(Task):
             tuple[str, str] | None,
             None,
         ),
-        Flag(
-            "tokenized",
-            "The text is already tokenised, so BLEU splits it at spaces alone.",
-            tyro.conf.FlagCreatePairsOff[bool],
-            False,
-        ),
+        Flag("tokenized", "The text is already tokenised, so BLEU splits it at spaces alone.", bool, False),
     )
     scorings = (
-        Scoring(
-            {"run", "test"},
-            (*TRANSLATING, "ref", *COMPARING),
-            several_runs=True,
-        ),
+        Scoring({"run", "test"}, (*TRANSLATING, "ref", *COMPARING), several_runs=True),
         Scoring({"hyp", "ref"}, COMPARING),
     )
     scoring_usage = "either RUN --test SRC REF, or --hyp FILE --ref FILE"
@@ -123,8 +110,7 @@ class Translation(Task):
         return settings | {"max_length": max_length, "max_ratio": TrainingConfig.max_ratio * int(survey.skew)}
 
     def fit_search(self, search: Search, data: Encoded, data_name: str, preset: str, parent: Search | None) -> Search:
-        search = fitted_search(search, data, keep_limit=bool(data_name) and preset in PAPER_RECIPES)
-        return replace(search, stretch=max(search.stretch, parent.stretch)) if parent else search
+        return fitted_search(search, data, keep_limit=bool(data_name) and preset in PAPER_RECIPES, parent=parent)
 
     def runner(
         self, model: Transformer, tokenizer: Tokenizer, training: TrainingConfig, search: Search, threads: int | None
@@ -132,17 +118,17 @@ class Translation(Task):
         return Translator(model, tokenizer, threads, defaults=search)
 
     def valid_score(self, runner: Translator, valid: Pairs) -> float:
-        from minitransformer.tasks.translation.validating import valid_bleu
+        from minitransformer.tasks.translation.scoring import valid_bleu
 
         return valid_bleu(runner, valid)
 
     def best_alpha(self, runner: Translator, valid: Pairs, trained_tokens: int) -> float | None:
-        from minitransformer.tasks.translation.validating import best_alpha
+        from minitransformer.tasks.translation.scoring import best_alpha
 
         return best_alpha(runner, valid, trained_tokens)
 
     def final_report(self, runner: Translator, test: TextPairs, test_name: str, data_name: str) -> Iterator[str]:
-        from minitransformer.tasks.translation.direction import is_reversed
+        from minitransformer.tasks.translation.scoring import is_reversed
 
         if test_name == OWN_TEST and is_reversed(runner, test):
             raise UserError("the run is saved, but --test is in the wrong direction; swap its sides, and give it again")

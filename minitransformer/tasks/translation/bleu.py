@@ -1,6 +1,11 @@
-"""BLEU and chrF, from sacrebleu. A score can be compared only with one that has the same signature."""
+"""BLEU and chrF, from sacrebleu. A score can be compared only with one that has the same signature.
 
+BLEU counts words, and what a word is depends on the language.
+"""
+
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +13,6 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from minitransformer.errors import UserError
-from minitransformer.tasks.translation.languages import choose_tokenizer
 from minitransformer.tasks.translation.split_text import refuse_split_text
 
 
@@ -33,6 +37,11 @@ class Scores:
             f"chrF {self.chrf:.2f}  {self.chrf_signature}\n"
             f"Exact match {self.exact_match:.2f}% of {self.sentences:,} sentence(s)"
         ) + (composed if self.composed_lines else "")
+
+
+# A letter's script is the first word of its Unicode name: THAI CHARACTER KO KAI.
+UNSPACED_SCRIPTS = ("THAI", "KHMER", "LAO", "MYANMAR", "TIBETAN")
+TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}  # as `sacrebleu -l` chooses them
 
 
 def score(
@@ -69,15 +78,11 @@ def score(
 
 
 def sentence_counts(
-    translations: Sequence[str], references: Sequence[Sequence[str]], tokenized: bool, language: str | None
+    translations: Sequence[str], *references: Sequence[str], tokenized: bool = False, language: str | None = None
 ) -> np.ndarray:
     """BLEU's counts for every line, blank ones too, so that two systems' rows can be paired."""
     hyps, *refs = ([compose(line.strip()) for line in lines] for lines in (translations, *references))
     return count_ngrams(_metric(refs[0], tokenized, language), zip(hyps, *refs, strict=True))
-
-
-def _metric(references: Sequence[str], tokenized: bool, language: str | None) -> BLEU:
-    return BLEU(tokenize="none" if tokenized else choose_tokenizer(references, language))
 
 
 def compose(line: str) -> str:
@@ -115,3 +120,31 @@ def _bleu_interval(counts: np.ndarray, draws: int = 1000) -> tuple[float, float]
     scores = [bleu_of(counts[rng.integers(len(counts), size=len(counts))]) for _ in range(draws)]
     low, high = np.percentile(scores, [2.5, 97.5]).tolist()
     return low, high
+
+
+def base_language(code: str) -> str:
+    """zh-CN and ZH_Hant are both zh."""
+    return re.split("[-_]", code)[0].lower()
+
+
+def _metric(references: Sequence[str], tokenized: bool, language: str | None) -> BLEU:
+    """With the one of sacrebleu's tokenisers that suits the text. None of these downloads anything."""
+    name = "none" if tokenized else TOKENIZERS.get(base_language(language or "")) or _tokenizer_by_script(references)
+    try:
+        return BLEU(tokenize=name)
+    except RuntimeError:  # MeCab, which finds Japanese and Korean words, is an extra of sacrebleu's
+        return BLEU(tokenize="char")
+
+
+def _tokenizer_by_script(lines: Sequence[str]) -> str:
+    """A fifth of the letters decides: a Chinese sentence may hold long Latin names, and a German one a Chinese name."""
+    scripts = Counter[str]()
+    for character, count in Counter(character for line in lines for character in line).items():
+        if character.isalpha():
+            scripts[unicodedata.name(character, "").partition(" ")[0]] += count
+    fifth, kana = scripts.total() / 5, scripts["HIRAGANA"] + scripts["KATAKANA"]
+    if scripts["HANGUL"] > fifth:
+        return TOKENIZERS["ko"]
+    if scripts["CJK"] + kana > fifth:  # Japanese writes kana among its Chinese characters
+        return TOKENIZERS["ja" if kana > scripts["CJK"] / 10 else "zh"]
+    return "char" if sum(scripts[name] for name in UNSPACED_SCRIPTS) > fifth else "13a"

@@ -36,14 +36,10 @@ def table(scores: Mapping[str, tuple[Scores, PaperScore | None]], counts: Sequen
     p_values = [None, *(p_value(counts[0], other) for other in counts[1:])]
     rows, systems = [["System", "BLEU", "95% interval", "p", "chrF", "BLEU in the paper's manner"]], []
     for (name, (own, paper)), p in zip(scores.items(), p_values, strict=True):
-        interval, verdict = (
-            "{:.2f} to {:.2f}".format(*own.bleu_interval),
-            "" if p is None else f"{p:.3f}{'*' * (p < 0.05)}",
-        )
-        shown = one_line(name).replace("|", "\\|")
-        rows.append(
-            [shown, f"{own.bleu:.2f}", interval, verdict, f"{own.chrf:.2f}", f"{paper.bleu:.2f}" if paper else ""]
-        )
+        interval = "{:.2f} to {:.2f}".format(*own.bleu_interval)
+        verdict = "" if p is None else f"{p:.3f}{'*' * (p < 0.05)}"
+        shown, papers = one_line(name).replace("|", "\\|"), f"{paper.bleu:.2f}" if paper else ""
+        rows.append([shown, f"{own.bleu:.2f}", interval, verdict, f"{own.chrf:.2f}", papers])
         systems.append({"name": name, **asdict(own), "p_value": p} | ({"paper": asdict(paper)} if paper else {}))
 
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]

@@ -2,13 +2,13 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sacrebleu.metrics import BLEU
 
-from minitransformer.tasks.translation.bleu import bleu_of, compose, count_ngrams
-from minitransformer.tasks.translation.languages import base_language, german_or_english
+from minitransformer.tasks.translation.bleu import base_language, bleu_of, compose, count_ngrams
 
 # Moses has rules for these. It also lists the abbreviations of some Asian languages, but may cut their words wrongly.
 LANGUAGES = "ca cs de el en es et fi fr ga hu is it lt lv nl pl pt ro ru sk sl sv".split()  # noqa: SIM905
@@ -46,7 +46,7 @@ def score_as_the_paper(
 
     hyps, *refs = ([compose(line) for line in lines] for lines in (translations, *references))
     language, published = TEST_SETS.get(_digest(refs), (base_language(language or ""), None))
-    language = language or german_or_english(refs[0])
+    language = language or _german_or_english(refs[0])
     if language not in LANGUAGES:
         return None
     moses, simplified = MosesTokenizer(language), MosesPunctNormalizer().replace_unicode_punct
@@ -64,3 +64,13 @@ def is_a_papers_test_set(references: Sequence[str]) -> bool:
 
 def _digest(references: Sequence[Sequence[str]]) -> str:
     return hashlib.sha256("\n".join(compose(x) for lines in references for x in lines if x).encode()).hexdigest()
+
+
+def _german_or_english(lines: Sequence[str]) -> str:
+    """The one whose commonest words are the commoner here; or neither, if most lines leave the German alphabet."""
+    foreign = sum(any(map(str.isalpha, re.sub("[a-zäöüß]", "", line.lower()))) for line in lines)
+    if foreign > sum(map(bool, lines)) / 2:
+        return ""
+    words = Counter(word for line in lines for word in line.lower().split())
+    english, german = (sum(words[x] for x in common.split()) for common in ("the a and of is", "der die ein eine und"))
+    return "en" if english > german else "de"

@@ -1,6 +1,10 @@
-"""Where the sentences of a line end. A model that was trained on single sentences stops after the first."""
+"""A line of text as the model reads it, in training and in translating alike: cleaned, and cut into sentences.
+
+Text that looks the same is made the same. A model that was trained on single sentences stops after the first.
+"""
 
 import re
+import unicodedata
 from itertools import accumulate
 
 import sentencex
@@ -12,6 +16,17 @@ _ORDINAL = re.compile(r"(?i)(?<!\bI )\b(am|im|vom|zum|zur|de[mnrs]|die|das) \d+\
 _CLOSING = re.compile(r"( »|[^\w\s])* |[”’」』）]*")  # what still belongs to a sentence, after its full stop
 _LETTER = re.compile(r"[^\W\d_]")
 _NO_SPACES = "。！？」』）"
+
+# The soft hyphen, the zero-width space, marks of direction, the word joiner and the byte-order mark.
+# The zero-width joiner and non-joiner stay: Persian and the Indian scripts spell with them.
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+
+
+def clean_source(text: str) -> str:
+    """Compose accents (NFC), take out invisible characters, and make every run of white space one ordinary space."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+    return " ".join(text.split())
 
 
 def split_sentences(line: str) -> list[str]:

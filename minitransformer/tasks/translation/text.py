@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from unicodedata import normalize
 
 from minitransformer.console.flags import Groups
 from minitransformer.console.streams import Say
@@ -14,7 +15,7 @@ from minitransformer.data.source import Source, file_source
 from minitransformer.data.survey import Dataset
 from minitransformer.data.text import Pair
 from minitransformer.errors import UserError, quoted
-from minitransformer.tasks.translation.cleaning import clean_pair
+from minitransformer.tasks.translation.sentences import clean_source
 
 
 def own_pairs(files: Sequence[Path], wanted: Wanted, say: Say, reverse: bool = False) -> Iterator[Pair]:
@@ -34,7 +35,9 @@ def own_source(train: Groups, valid: Groups, wanted: Wanted, reverse: bool = Fal
     notes: list[str] = []
 
     def pairs(groups: Groups) -> Iterator[Pair]:
-        return (clean_pair(pair) for files in groups for pair in own_pairs(files, wanted, notes.append, reverse))
+        """A target keeps its own spaces, which the model must learn to write, as French does before a colon."""
+        read = (pair for files in groups for pair in own_pairs(files, wanted, notes.append, reverse))
+        return ((clean_source(source), normalize("NFC", target)) for source, target in read)
 
     def load() -> Dataset:
         _check_files((*train, *valid), wanted)

@@ -15,10 +15,9 @@ from minitransformer.decoding.search import Decoder, Shortlist, beam_search, gre
 from minitransformer.decoding.tracing import Trace, log_probabilities, trace
 from minitransformer.errors import UserError, one_line
 from minitransformer.layers.packing import Packed, Pairs
-from minitransformer.tasks.translation.cleaning import clean_source
 from minitransformer.tasks.translation.hypotheses import Hypothesis, best_combinations, joined
 from minitransformer.tasks.translation.searcher import Searcher
-from minitransformer.tasks.translation.sentences import join_sentences, split_sentences
+from minitransformer.tasks.translation.sentences import clean_source, join_sentences, split_sentences
 
 EXTRA_LENGTH = 50  # a translation has at most this many more tokens than its source (section 6.1); see Search.stretch
 MAX_SOURCE_TOKENS = 4096

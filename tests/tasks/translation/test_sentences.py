@@ -1,8 +1,7 @@
 import pytest
 from hypothesis import given, strategies
 
-from minitransformer.tasks.translation.cleaning import clean_source
-from minitransformer.tasks.translation.sentences import join_sentences, split_sentences
+from minitransformer.tasks.translation.sentences import clean_source, join_sentences, split_sentences
 
 
 @pytest.mark.parametrize(

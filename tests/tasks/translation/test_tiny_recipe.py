@@ -13,7 +13,7 @@ from minitransformer.data.grammar import synthetic_corpus
 from minitransformer.data.survey import Survey
 from minitransformer.optim import Adam
 from minitransformer.runs.folder import RunFolder
-from minitransformer.tasks.translation import validating
+from minitransformer.tasks.translation import scoring
 from minitransformer.training.settings import departures, new_config
 from tests.support import ROOT, command, metrics
 
@@ -101,7 +101,7 @@ def test_your_own_optimiser_gets_the_papers_model(text, tmp_path):
 
 
 def test_a_run_says_where_it_departs_chooses_alpha_and_exports(text, tmp_path, monkeypatch):
-    monkeypatch.setattr(validating, "best_alpha", lambda *_: 1.3)
+    monkeypatch.setattr(scoring, "best_alpha", lambda *_: 1.3)
     result = command("train", "--train", *text, *NARROW, "--steps", 3, "--out", run := tmp_path / "run")
     assert f"It departs from the paper by {' '.join(QUICK)}" in result.err and "is alpha 1.3" in result.err
     assert load(run, "cpu").defaults.alpha == 1.3
@@ -114,9 +114,9 @@ def test_a_run_that_dies_while_choosing_alpha_chooses_again(text, tmp_path, monk
         raise KeyboardInterrupt
 
     flags = ["--train", *text, *NARROW, "--steps", 1, "--out", tmp_path]
-    monkeypatch.setattr(validating, "best_alpha", interrupted)
+    monkeypatch.setattr(scoring, "best_alpha", interrupted)
     assert command("train", *flags).status == 130
-    monkeypatch.setattr(validating, "best_alpha", lambda *_: 0.9)
+    monkeypatch.setattr(scoring, "best_alpha", lambda *_: 0.9)
     assert command("train", *flags).status == 0 and load(tmp_path, "cpu").defaults.alpha == 0.9
 
 
@@ -135,8 +135,8 @@ def test_the_papers_alpha_gives_way_only_to_a_clear_gain(trained, trained_tokens
         return [ids[: -4 if alpha == 0.6 and i % harmed == 0 else None].tolist() for i, ids in enumerate(whole, start)]
 
     monkeypatch.setattr(translator, "search", search)
-    assert validating.best_alpha(translator, Pairs(targets, targets), trained_tokens) == expected
-    assert sum(asked) < 2.2 * min(validating.MOST_TOKENS, trained_tokens / 100)
+    assert scoring.best_alpha(translator, Pairs(targets, targets), trained_tokens) == expected
+    assert sum(asked) < 2.2 * min(scoring.MOST_TOKENS, trained_tokens / 100)
 
 
 def test_fine_tuning_on_little_text_keeps_its_parents_alpha_unless_that_rewards_running_on(trained):
@@ -144,4 +144,4 @@ def test_fine_tuning_on_little_text_keeps_its_parents_alpha_unless_that_rewards_
     few = encode_text(synthetic_corpus((5,))[0], translator.tokenizer)
     for parents, expected in ((0.8, 0.8), (1.5, 0.9)):
         translator.defaults = translator.defaults.unless(None, parents)
-        assert validating.best_alpha(translator, few, 10**9) == expected
+        assert scoring.best_alpha(translator, few, 10**9) == expected
