@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 from minitransformer.console.streams import Say
 from minitransformer.data import entries
+from minitransformer.data.dataset import Survey
 from minitransformer.data.download import data_folders
 from minitransformer.data.source import Source
-from minitransformer.data.survey import Survey
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
 from minitransformer.files.locks import locked
@@ -47,7 +47,7 @@ class PreparedText:
         entries.close_to_others(self.homes[-1], source.files)
 
         def write(folder: Path) -> Content:
-            survey, sample = source.survey(source.load(), say)
+            survey, sample = source.load().take_survey(say)
             with (folder / "sample.jsonl").open("w", encoding="utf-8", newline="\n") as file:
                 file.writelines(json.dumps(sentence, ensure_ascii=False) + "\n" for sentence in sample)
             entries.record_origin(folder.parent, source, say)
@@ -78,8 +78,8 @@ class PreparedText:
         def write(folder: Path) -> Content:
             tokenizer = vocabulary if isinstance(vocabulary, Tokenizer) else self._learn(vocabulary)
             (folder / "tokenizer.model").write_bytes(tokenizer.model)
-            text, settings = self.source.load(), (max_length, max_ratio, self.threads)
-            return {"notes": self.source.write(folder, text, self.survey, tokenizer, *settings, self.say)}
+            text = self.source.load()
+            return {"notes": text.write(folder, self.survey, tokenizer, max_length, max_ratio, self.threads, self.say)}
 
         folder, content = self._find_or_make(name, write, *made_from)
         for note in content["notes"]:

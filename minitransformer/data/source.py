@@ -7,23 +7,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from minitransformer.data.encoding import write_dataset
-from minitransformer.data.survey import Survey, take_survey
 from minitransformer.data.text import unreadable
 from minitransformer.errors import UserError
 
 
 class Source(NamedTuple):
     key: str  # other text has another key, and finding it costs far less than reading the text
-    load: Callable[[], Any]  # called only if the text has not been prepared yet
+    load: Callable[[], Any]  # gives a `Dataset`, or the like; called only if the text has not been prepared yet
     files: Sequence[Path] = ()  # the user's own
     reading: str = ""  # all else that decides how they are read
     has_changed: Callable[[], bool] = lambda: False  # since the key was found
     reverse: "Callable[[], Source] | None" = None  # gives the same text with its sides swapped, if that can be learned
-
-    # The two passes over what `load` returns. These are for a `Dataset` of pairs.
-    survey: Callable[..., tuple[Survey, list[str]]] = take_survey
-    write: Callable[..., list[str]] = write_dataset
 
 
 def named_source(name: str, load: Callable[[], Any]) -> Source:

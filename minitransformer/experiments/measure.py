@@ -33,18 +33,17 @@ def measure(options: TrainOptions, run: Path, scored_on: list[list[str]] | None)
     run_training(options)
     config = folder.read_config()
     scores, training = {PERPLEXITY: math.exp(folder.kept().loss)}, config.training
+    limits = training.max_length, training.max_ratio
     if task.score_name:
         runner = open_run(run, options.device, options.kernels, options.threads)
         tokenizer = runner.tokenizer
         if not scored_on:
-            encoded = options.open_text(lambda _: None).encoded(tokenizer, training.max_length, training.max_ratio)
-            valid = Encoded.open(encoded).valid
+            text = options.open_text(lambda _: None)
+            valid = Encoded.open(text.encoded(tokenizer, *limits, folder.tokenizer)).valid
             scored_on = [texts(valid.source, tokenizer), texts(valid.target, tokenizer)]
         scores[task.score_name] = task.valid_score(runner, Pairs(*map(Packed.of, map(tokenizer.encode_all, scored_on))))
     settings = asdict(config.model) | asdict(training) | asdict(config.limits)
-    return Measured(
-        scores, settings, (config.tokenizer_sha256, training.max_length, training.max_ratio), scored_on or []
-    )
+    return Measured(scores, settings, (config.tokenizer_sha256, limits), scored_on or [])
 
 
 def _check_is_current(folder: RunFolder, options: TrainOptions) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from minitransformer.config import PRESETS, Settings
-from minitransformer.data.survey import Survey
+from minitransformer.data.dataset import Survey
 
 PAPER_RECIPES: dict[str, Settings] = {
     "base": {},  # the defaults in config.py

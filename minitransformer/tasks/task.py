@@ -15,9 +15,9 @@ from minitransformer.config import Search, Settings, TrainingConfig
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
+from minitransformer.data.dataset import Survey
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.source import Source
-from minitransformer.data.survey import Survey
 from minitransformer.data.text import TextPairs
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError, one_line

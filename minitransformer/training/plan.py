@@ -6,9 +6,9 @@ from pathlib import Path
 
 from minitransformer.config import PRESETS
 from minitransformer.console.streams import Say
+from minitransformer.data.dataset import Survey
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.prepared import PreparedText, Vocabulary, find_encoded
-from minitransformer.data.survey import Survey
 from minitransformer.errors import UserError, quoted
 from minitransformer.files.locks import locked
 from minitransformer.files.storage import keep_private, writing

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from minitransformer.config import PRESETS, Limits, ModelConfig, Search, Settings, TrainingConfig
-from minitransformer.data.survey import Survey
+from minitransformer.data.dataset import Survey
 from minitransformer.errors import UserError, flag, one_line
 from minitransformer.fast.threads import usable_cores
 from minitransformer.parts import SETTINGS

@@ -101,7 +101,7 @@ def test_fine_tuning_keeps_the_context(writer, text, tmp_path):
 
 def test_the_vocabulary_is_learned_from_all_of_a_long_line():
     line = " ".join(map(str, range(900))) + "\n"
-    _, sample = running_text.RunningText(line, "x").take_survey()
+    _, sample = running_text.RunningText(line, "x").take_survey(print)
     assert sorted("".join(sample)) == sorted(line) and max(map(len, sample)) == 1000
 
 

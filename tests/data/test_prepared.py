@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 from minitransformer import UserError
-from minitransformer.data import encoding, survey
+from minitransformer.data import dataset as passes
+from minitransformer.data import encoding
+from minitransformer.data.dataset import Dataset
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.prepared import PreparedText
 from minitransformer.data.source import Source
-from minitransformer.data.survey import Dataset
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.tasks.translation.text import own_source
 from tests.support import command, contents, python
@@ -42,7 +43,7 @@ def never():
 
 
 def test_every_pair_is_kept_or_counted_by_reason_at_every_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoding, "BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(passes, "BLOCK_CHARACTERS", 500)
     faulty = [("", "x"), ("x", ""), ("dog " * 40, "Hund " * 40), ("dog", "Hund " * 20), ("dog " * 20, "Hund")]
     valid, said, again = [("dog", "Hund " * 20), ("", "")], [], []
     folder = prepare(tmp_path, PAIRS[:99] + faulty + PAIRS[99:], valid, say=said.append)
@@ -66,10 +67,10 @@ def test_held_out_pairs_are_in_neither_the_training_set_nor_the_vocabularys_samp
 
 
 def test_the_sample_is_spread_over_the_text_in_bounded_memory(monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLE_PAIRS", 400)
+    monkeypatch.setattr(passes, "SAMPLE_PAIRS", 400)
     dataset = Dataset(lambda: ((str(i), "x" * 500 + str(i)) for i in range(20_000)), [("a", "b")])
     tracemalloc.start()
-    found, sample = survey.take_survey(dataset, print)
+    found, sample = dataset.take_survey(print)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found.pairs == 20_000 and peak < 1_000_000
@@ -77,10 +78,10 @@ def test_the_sample_is_spread_over_the_text_in_bounded_memory(monkeypatch):
 
 
 def test_another_process_prepares_the_very_same_bytes(text, tmp_path, monkeypatch):
-    script = "from minitransformer import prepare; from minitransformer.data import survey\n"
+    script = "from minitransformer import prepare; from minitransformer.data import dataset\n"
     flags = ["--train", *text, "--vocab-size", 400, "--data-dir"]
-    python("-c", script + "survey.SAMPLE_PAIRS = 100; prepare.main()", *flags, tmp_path / "a", "--threads", 1)
-    monkeypatch.setattr(survey, "SAMPLE_PAIRS", 100)
+    python("-c", script + "dataset.SAMPLE_PAIRS = 100; prepare.main()", *flags, tmp_path / "a", "--threads", 1)
+    monkeypatch.setattr(passes, "SAMPLE_PAIRS", 100)
     assert "395 training pairs" in command("prepare", *flags, tmp_path / "b", "--threads", 3).out
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
 
@@ -100,7 +101,7 @@ def test_ids_past_16_bits_survive(tmp_path):
 
 
 def test_what_a_kill_at_any_moment_leaves_is_never_taken_for_finished(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoding, "BLOCK_CHARACTERS", 6000)
+    monkeypatch.setattr(passes, "BLOCK_CHARACTERS", 6000)
     copies = []
 
     def copying(function):
@@ -112,7 +113,7 @@ def test_what_a_kill_at_any_moment_leaves_is_never_taken_for_finished(tmp_path, 
 
     with (
         mock.patch("os.fsync", copying(os.fsync)),
-        mock.patch.object(encoding, "append_split", copying(encoding.append_split)),
+        mock.patch.object(passes, "append_split", copying(encoding.append_split)),
     ):
         prepare(tmp_path / "whole")
     assert len(copies) > 10

@@ -4,8 +4,8 @@ import random
 from itertools import chain
 
 from minitransformer.console.flags import Flag
+from minitransformer.data.dataset import Dataset
 from minitransformer.data.source import file_source, named_source
-from minitransformer.data.survey import Dataset
 from minitransformer.data.text import file_lines
 from minitransformer.tasks.task import Scoring, Task
 from minitransformer.tasks.translation.translator import Translator

@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from minitransformer import Trainer, TrainOptions, load
-from minitransformer.data.survey import Dataset, take_survey
+from minitransformer.data.dataset import Dataset
 from minitransformer.runs.checkpoints import State
 from minitransformer.training.loop import Loop, learning_rate
 from minitransformer.training.settings import new_config
@@ -24,7 +24,7 @@ def checkpoint(run, step):
 
 
 def survey_of(pairs):
-    return take_survey(Dataset(lambda: pairs), print)[0]
+    return Dataset(lambda: pairs).take_survey(print)[0]
 
 
 def kept_steps(run):

@@ -1,7 +1,7 @@
 """Writing text, with the decoder alone."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,10 @@ from minitransformer.config import Search, Settings, TrainingConfig
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
+from minitransformer.data.dataset import Survey
 from minitransformer.data.encoding import Encoded
-from minitransformer.data.source import Source
-from minitransformer.data.survey import Survey
+from minitransformer.data.grammar import synthetic_corpus
+from minitransformer.data.source import Source, file_source, named_source
 from minitransformer.data.text import TextPairs
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.decoding.sampling import Sampling
@@ -23,7 +24,7 @@ from minitransformer.layers.packing import Pairs
 from minitransformer.tasks.generation.documents import read_text
 from minitransformer.tasks.generation.generator import Generator
 from minitransformer.tasks.generation.model import LanguageModel
-from minitransformer.tasks.generation.text import synthetic_source, text_source
+from minitransformer.tasks.generation.running_text import RunningText
 from minitransformer.tasks.recipes import PAPER_RECIPES, SYNTHETIC_RECIPE, sized
 from minitransformer.tasks.task import Report, Scoring, Task
 
@@ -51,10 +52,21 @@ class Generation(Task):
     scoring_usage = "for a language model, RUN --text FILE"
 
     def named_text(self, name: str, data_dir: Path | None, say: Say) -> Source:
-        return synthetic_source(name)
+        def load() -> RunningText:
+            (pairs,) = synthetic_corpus((12_000,))
+            return RunningText.split("".join(f"{english}\n" for english, _ in pairs))
+
+        return named_source(name, load)
 
     def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
-        return text_source(list(chain(*train)), list(chain(*valid)))
+        def load() -> RunningText:
+            notes: list[str] = []
+            text = read_text(chain(*train), notes.append)
+            parts = RunningText(text, read_text(chain(*valid), notes.append)) if valid else RunningText.split(text)
+            parts = parts.without_repeats(is_held_out=not valid)
+            return replace(parts, notes=(*notes, *parts.notes))
+
+        return file_source("text", str(sum(map(len, train))), [*chain(*train, *valid)], load)
 
     def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
         return [(text := read_text(chain(*files)), text)]

@@ -6,10 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from minitransformer.data.survey import Survey
+from minitransformer.data.dataset import Survey
+from minitransformer.data.encoding import append_split
 from minitransformer.data.tokenizer import MAX_TRAINING_CHARACTERS, Tokenizer, smallest_vocabulary
 from minitransformer.errors import UserError
 from minitransformer.layers.packing import Packed, Pairs
@@ -64,7 +66,7 @@ class RunningText:
         note = f"Dropped {len(whole) - len(train):,} of {len(whole):,} characters: they are in the validation text"
         return RunningText(train, valid, (f"Held out {len(valid):,} characters",) * is_held_out + (note,))
 
-    def take_survey(self) -> tuple[Survey, list[str]]:
+    def take_survey(self, _say: object) -> tuple[Survey, list[str]]:
         size = MAX_TRAINING_CHARACTERS  # a longer line is learned from in parts
         sample = [x[i : i + size] for x in _passages(self.train) for i in range(0, len(x), size)]
         sample = random.Random(0).sample(sample, min(len(sample), SAMPLE_PASSAGES))
@@ -81,6 +83,11 @@ class RunningText:
             symbols=["\n"],
         )
         return survey, sample
+
+    def write(self, folder: Path, _survey: Survey, tokenizer: Tokenizer, context: int, *_: object) -> list[str]:
+        for split, text in (("train", self.train), ("valid", self.valid)):
+            append_split(folder, split, windows(encode_stream(text, tokenizer), context), len(tokenizer))
+        return []  # nothing is dropped
 
 
 def encode_stream(text: str, tokenizer: Tokenizer) -> np.ndarray:

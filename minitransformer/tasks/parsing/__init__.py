@@ -1,7 +1,7 @@
 """Parsing, as translation from a sentence into its tree (section 6.3)."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,18 @@ from minitransformer.config import Search, Settings, TrainingConfig
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
-from minitransformer.data.source import Source, named_source
-from minitransformer.data.survey import Survey
+from minitransformer.data.dataset import Dataset, Survey
+from minitransformer.data.source import Source, file_source, named_source
 from minitransformer.data.text import TextPairs
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
 from minitransformer.layers.packing import Pairs
 from minitransformer.model import Transformer
-from minitransformer.tasks.parsing.linearised import build_tree, is_symbol
+from minitransformer.tasks.parsing.bracket_scoring import score_trees
+from minitransformer.tasks.parsing.linearised import as_dataset, build_tree, is_symbol
 from minitransformer.tasks.parsing.parser import Parser
-from minitransformer.tasks.parsing.text import synthetic_dataset, tree_source
-from minitransformer.tasks.parsing.trees import Tree, parse_brackets, read_trees
+from minitransformer.tasks.parsing.tree_grammar import synthetic_trees
+from minitransformer.tasks.parsing.trees import Tree, parse_brackets, read_trees, tree_files
 from minitransformer.tasks.recipes import PAPER_RECIPES, SYNTHETIC_RECIPE, sized
 from minitransformer.tasks.task import Report, Scoring, Task, texts
 from minitransformer.tasks.translation.searcher import TooLong
@@ -48,10 +49,18 @@ class Parsing(Task):
     scoring_usage = "for trees, RUN or --hyp FILE with --trees FILE"
 
     def named_text(self, name: str, data_dir: Path | None, say: Say) -> Source:
-        return named_source(name, synthetic_dataset)
+        def load() -> Dataset:
+            train, valid, test = synthetic_trees((8000, 200, 200))
+            return as_dataset(lambda: train, valid, test, "the synthetic test trees")
+
+        return named_source(name, load)
 
     def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
-        return tree_source(list(chain(*train)), list(chain(*valid)))
+        def load() -> Dataset:
+            dataset = as_dataset(lambda: read_trees(chain(*train)), read_trees(chain(*valid)) if valid else None)
+            return replace(dataset, verbatim=False)
+
+        return file_source("trees", str(len(tree_files(chain(*train)))), tree_files(chain(*train, *valid)), load)
 
     def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
         return [(" ".join(tree.words), str(tree)) for tree in _worded_trees(chain(*files))]
@@ -67,21 +76,15 @@ class Parsing(Task):
         return Parser(model, tokenizer, threads, defaults=search)
 
     def valid_score(self, runner: Parser, valid: Pairs) -> float:
-        from minitransformer.tasks.parsing.bracket_scoring import score_trees
-
         sentences, targets = (texts(side, runner.tokenizer) for side in (valid.source, valid.target))
         pairs = zip(sentences, targets, strict=True)
         references = [build_tree(words.split(" "), filter(is_symbol, target.split(" "))) for words, target in pairs]
         return score_trees(runner.parse(sentences), references).f1
 
     def test_scores(self, outputs: list[str], references: list[str], test_name: str, data_name: str) -> list[object]:
-        from minitransformer.tasks.parsing.bracket_scoring import score_trees
-
         return [score_trees(list(parse_brackets(outputs)), list(parse_brackets(references)))]
 
     def score(self, options: Any) -> Report:
-        from minitransformer.tasks.parsing.bracket_scoring import score_trees
-
         references = _worded_trees(chain(*options.trees))
         trees = _parse_again(options.load(options.run), references) if options.run else _worded_trees([options.hyp])
         scores = score_trees(trees, references)

@@ -11,7 +11,7 @@ those that open, then its tag. So the decoder always knows where it is. The end 
 
 from collections.abc import Callable, Iterable
 
-from minitransformer.data.survey import Dataset
+from minitransformer.data.dataset import Dataset
 from minitransformer.data.text import Pair
 from minitransformer.errors import UserError
 from minitransformer.tasks.parsing.trees import Bracket, Tree

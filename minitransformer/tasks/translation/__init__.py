@@ -8,9 +8,9 @@ from minitransformer.config import Search, Settings, TrainingConfig
 from minitransformer.console.flags import COLUMNS, Flag, Groups
 from minitransformer.console.streams import Say, say
 from minitransformer.data.columns import Wanted
+from minitransformer.data.dataset import Survey
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.source import Source, named_source
-from minitransformer.data.survey import Survey
 from minitransformer.data.text import TextPairs
 from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError

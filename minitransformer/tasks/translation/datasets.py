@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from minitransformer.console.streams import Say
+from minitransformer.data.dataset import Dataset
 from minitransformer.data.download import Remote, fetch
 from minitransformer.data.formats import read_pairs
 from minitransformer.data.grammar import synthetic_corpus
-from minitransformer.data.survey import Dataset
 from minitransformer.tasks.translation.wmt14 import load_wmt14
 
 # Multi30k: Elliott, Frank, Sima'an and Specia (2016); the French, Elliott et al. (2017). For research and education.

@@ -8,11 +8,11 @@ from unicodedata import normalize
 from minitransformer.console.flags import Groups
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
+from minitransformer.data.dataset import Dataset
 from minitransformer.data.formats import open_table, read_pairs
 from minitransformer.data.headers import language
 from minitransformer.data.mistakes import BLOCK, in_step, refuse_row_numbers
 from minitransformer.data.source import Source, file_source
-from minitransformer.data.survey import Dataset
 from minitransformer.data.text import Pair
 from minitransformer.errors import UserError, quoted
 from minitransformer.tasks.translation.sentences import clean_source

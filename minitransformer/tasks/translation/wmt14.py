@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from minitransformer.console.streams import Say
+from minitransformer.data.dataset import Dataset
 from minitransformer.data.download import Remote, fetch
 from minitransformer.data.formats import segments
-from minitransformer.data.survey import Dataset
 from minitransformer.data.text import Pair, aligned, stream_lines
 from minitransformer.errors import UserError
 

@@ -8,9 +8,9 @@ import pytest
 
 from minitransformer import PRESETS, Packed, Pairs, TrainOptions, load, run_training
 from minitransformer.config import Search
+from minitransformer.data.dataset import Survey
 from minitransformer.data.encoding import encode_text
 from minitransformer.data.grammar import synthetic_corpus
-from minitransformer.data.survey import Survey
 from minitransformer.optim import Adam
 from minitransformer.runs.folder import RunFolder
 from minitransformer.tasks.translation import scoring
