@@ -2,10 +2,9 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 
 import tyro
@@ -65,7 +64,7 @@ def main(options: Options) -> None:
         say("Type a sentence and press Enter; Ctrl-C ends.")
     made_from = [RunFolder(options.run).weights, read]
     with lines_to(output, made_from) if output else nullcontext(sys.stdout) as file:
-        for translations in _in_order(partial(_written, translator, options), arriving):
+        for translations in _in_order(translator, options, arriving):
             file.writelines(f"{line}\n" for line in translations)
             file.flush()
     translator.mention_losses()
@@ -91,14 +90,14 @@ def _as_json(source: str, found: list[Hypothesis], with_all: bool) -> str:
     return "".join(x if x.isprintable() else json.dumps(x)[1:-1] for x in text)  # no line break, and no control code
 
 
-def _in_order(written: Callable[[list[str], int], list[str]], arriving: Iterable[list[str]]) -> Iterator[list[str]]:
+def _in_order(translator: Translator, options: Options, arriving: Iterable[list[str]]) -> Iterator[list[str]]:
     """The lines before a bad one are translated first."""
     done = 0
     for lines in arriving:
         try:
-            yield written(lines, done + 1)
+            yield _written(translator, options, lines, done + 1)
         except TooLong as error:
-            yield written(lines[: error.line - done - 1], done + 1)
+            yield _written(translator, options, lines[: error.line - done - 1], done + 1)
             raise
         done += len(lines)
 

@@ -1,13 +1,12 @@
-"""The table and the plot. Scores are given by measure, then by row with base first, then by seed."""
+"""The noise, the table and the plot. Scores are given by measure, then by row with base first, then by seed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from minitransformer.config import Settings
 from minitransformer.errors import flag
-from minitransformer.experiments.noise import margins
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,6 +15,18 @@ PERPLEXITY = "Perplexity"
 
 Scores = Mapping[str, Mapping[str, list[float]]]
 Published = Mapping[str, Mapping[str, float | None]]  # the paper's figures, by measure and then by row
+
+
+def margins(scores: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    """For each row: by luck alone, 19 times in 20 its mean would be within this of the first row's (Student's t).
+
+    A few seeds say little of the spread, so it is pooled over all the rows, which assumes that they are equally noisy.
+    """
+    freedom = sum(len(values) - 1 for values in scores.values())
+    deviation = np.sqrt(sum(np.var(values) * len(values) for values in scores.values()) / freedom)
+    t = np.quantile(abs(np.random.default_rng(0).standard_t(freedom, 1_000_000)), 0.95)
+    first = len(next(iter(scores.values())))
+    return {row: float(t * deviation * np.sqrt(1 / first + 1 / len(values))) for row, values in scores.items()}
 
 
 def table(scores: Scores, changes: Mapping[str, Settings], paper: Published | None = None) -> Iterator[str]:

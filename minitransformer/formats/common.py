@@ -7,7 +7,6 @@ import numpy as np
 from autograd import Tensor
 from autograd.backend import to_device
 from minitransformer.config import ModelConfig
-from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError, flag
 from minitransformer.tasks.translation.translator import EXTRA_LENGTH, MAX_SOURCE_TOKENS
 
@@ -28,15 +27,6 @@ def check_settings(config: ModelConfig, format_name: str) -> None:
                 f"--format {format_name} cannot express {flag(setting.name)} {value}; "
                 "export a run that was trained without that option"
             )
-
-
-def check_exportable(config: ModelConfig, tokenizer: Tokenizer, format_name: str) -> None:
-    check_settings(config, format_name)
-    if config.vocab_size != len(tokenizer):
-        raise UserError(
-            f"the model has {config.vocab_size:,} tokens but the tokenizer has {len(tokenizer):,}; "
-            "give the tokenizer that the model was trained with"
-        )
 
 
 def float32(parameter: Tensor) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from autograd import Tensor
 from minitransformer.data.tokenizer import EOS, UNK, Tokenizer
 from minitransformer.errors import UserError
-from minitransformer.formats.common import MAX_POSITIONS, check_exportable, float32
+from minitransformer.formats.common import MAX_POSITIONS, check_settings, float32
 from minitransformer.layers.embedding import sinusoids
 from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.model import Transformer
@@ -20,7 +20,7 @@ from minitransformer.sublayers import AddNorm, FeedForward, MultiHeadAttention
 
 def write_ctranslate2(model: Transformer, tokenizer: Tokenizer, folder: Path) -> None:
     """Fill an empty folder. Every token keeps its id. Give the Translator pieces without "</s>": it appends that."""
-    check_exportable(model.config, tokenizer, "ctranslate2")
+    check_settings(model.config, "ctranslate2")
     try:
         from ctranslate2 import specs
     except ModuleNotFoundError as error:

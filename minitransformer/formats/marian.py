@@ -21,7 +21,7 @@ from autograd import Tensor
 from minitransformer.config import ModelConfig, Search
 from minitransformer.data.tokenizer import EOS, UNK, Tokenizer
 from minitransformer.errors import UserError
-from minitransformer.formats.common import MAX_POSITIONS, check_exportable, float32
+from minitransformer.formats.common import MAX_POSITIONS, check_settings, float32
 from minitransformer.layers.embedding import sinusoids
 from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.model import Transformer
@@ -51,7 +51,7 @@ FAMILIES: dict[str, dict[str, Any]] = {
 
 def write_marian(model: Transformer, tokenizer: Tokenizer, folder: Path, search: Search | None = None) -> None:
     """Fill an empty folder. Every token keeps its id, and padding takes the next: `model.config.vocab_size`."""
-    check_exportable(model.config, tokenizer, "marian")
+    check_settings(model.config, "marian")
     if EPSILON != MARIAN_EPSILON:
         raise UserError(f"--format marian cannot express layer norm's EPSILON {EPSILON}; use --format ctranslate2")
     search = search or Search()

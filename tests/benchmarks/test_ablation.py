@@ -8,8 +8,7 @@ from benchmarks.ablation import __main__ as ablation
 from benchmarks.ablation.table3 import ROWS, scaled
 from minitransformer import PRESETS, TrainOptions, Transformer, sublayers
 from minitransformer.data.grammar import synthetic_corpus
-from minitransformer.experiments.noise import margins
-from minitransformer.experiments.report import table
+from minitransformer.experiments.report import margins, table
 from minitransformer.tasks.translation import datasets
 from tests.support import contents
 

@@ -125,13 +125,6 @@ def test_marian_refuses_another_epsilon(trained, tmp_path, monkeypatch):
     assert "EPSILON 1e-06" in export(trained, tmp_path / "out").refusal()
 
 
-@pytest.mark.parametrize("format_name", WRITERS)
-def test_another_models_tokenizer_is_refused(translator, tmp_path, format_name):
-    model = Transformer(replace(translator.model.config, vocab_size=13))
-    with pytest.raises(UserError, match="the model has 13 tokens"):
-        WRITERS[format_name](model, translator.tokenizer, tmp_path)
-
-
 def test_the_runs_own_search_is_exported(trained, tmp_path):
     run = shutil.copytree(trained, tmp_path / "run")
     config = json.loads((run / "config.json").read_bytes()) | {"search": {"beam": 5, "alpha": 1.5}}
