@@ -141,7 +141,6 @@ def test_the_flags_reach_the_run_which_resumes_translates_and_refuses_export(sma
         ("--relu-dropout -0.1", "--relu-dropout must be at least 0"),
         ("--learned-positions 100", "fewer than --max-length 256"),
         ("--learned-positions 100000", "from 0 to 65,536"),
-        ("--preset wsj", "give --trees"),
     ],
 )
 def test_a_mistaken_flag_is_named(small, tmp_path, flags, message):

@@ -26,6 +26,7 @@ class Wanted(NamedTuple):
 
     columns: tuple[str, str] | None = None
     languages: tuple[str, str] | None = None
+    reverse: bool = False
 
 
 class Table:

@@ -81,9 +81,7 @@ class Tally:
                 self.target_bytes += len(second)
                 yield source, target
         if not self.kept:
-            raise UserError(
-                f"the {self.name} files hold no {self.unit} with text on both sides; check that they are right"
-            )
+            raise UserError(f"the {self.name} files hold no {self.unit} with text on both sides; check them")
 
     def notes(self) -> list[str]:
         dropped = f"Dropped {self.read - self.kept:,} of {self.read:,} {self.name} {self.unit}s"
@@ -147,7 +145,7 @@ class Dataset:
         return survey, sentences
 
     def _hold_out(self, sample: list[Drawn], rng: random.Random) -> list[Drawn]:
-        """One source in twenty. A source that is repeated counts once, or the commonest would be the likeliest to go."""
+        """One source in twenty. A repeated source counts once, or the commonest would be the likeliest to go."""
         candidates = sample if self.verbatim else list({x.key: x for x in sample}.values())
         if len(candidates) < 2:
             one = self.unit if len(sample) == 1 else "source, however often it is repeated,"

@@ -17,7 +17,6 @@ class Source(NamedTuple):
     files: Sequence[Path] = ()  # the user's own
     reading: str = ""  # all else that decides how they are read
     has_changed: Callable[[], bool] = lambda: False  # since the key was found
-    reverse: "Callable[[], Source] | None" = None  # gives the same text with its sides swapped, if that can be learned
 
 
 def named_source(name: str, load: Callable[[], Any]) -> Source:

@@ -50,13 +50,13 @@ class Task(ABC):
 
     # Its text.
     text_flag: Flag  # of `train`, for the user's own files
-    has_columns = False  # whether --columns and --languages can pick from those
+    has_columns = False  # whether --columns and --languages can pick from those, and --reverse swap them
     synthetic: str  # the name of the text that it learns if it is given none
     datasets: Mapping[str, str] = {}  # the names that --data takes, each with its usual preset
 
     @abstractmethod
     def named_text(self, name: str, data_dir: Path | None, say: Say) -> Source:
-        """Its synthetic text, or one of its data sets."""
+        """Its synthetic text, or one of its data sets. With --reverse, the name ends in "-reversed"."""
 
     @abstractmethod
     def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
@@ -68,7 +68,6 @@ class Task(ABC):
 
     # Its recipe.
     named_recipes: Mapping[str, Settings] = {}  # see `named_recipe`
-    own_presets: Mapping[str, str] = {}  # those that no other task may take, and what each is
     takes_subword_dropout = False  # its examples are as good in any pieces, and of any length
     has_context = False  # the model has seen every position up to --max-length, and fine-tuning must keep that
 
@@ -85,11 +84,12 @@ class Task(ABC):
 
     # Its model, and the runner that wraps a trained one for use: text in, text out.
     model: type[Transformer] = Transformer
+    runner_type: type
 
-    @abstractmethod
     def runner(
         self, model: Any, tokenizer: Tokenizer, training: TrainingConfig, search: Search, threads: int | None
-    ) -> Any: ...
+    ) -> Any:
+        return self.runner_type(model, tokenizer, threads, defaults=search)
 
     def samples(self, runner: Any, valid: Pairs) -> TextPairs:
         """Shown while it trains: what the model makes of two short validation sentences."""

@@ -73,6 +73,8 @@ class DataOptions(DataFlags):
             raise UserError("--languages must name two different languages")
         if self.columns and self.languages:
             raise UserError("--columns and --languages both pick the source and the target; give only one of them")
+        if self.reverse and not task.has_columns:
+            raise UserError("--reverse is for a run that learns to translate; leave it out")
         has_table = task.has_columns and any(len(files) == 1 for files in (*self._own_text, *self.valid))
         if (self.columns or self.languages) and not has_table:
             given_flag = "--columns" if self.columns else "--languages"
@@ -98,16 +100,12 @@ class DataOptions(DataFlags):
     @property
     def wanted(self) -> Wanted:
         """From Python, a column's number need not be a string."""
-        return Wanted(self.columns and tuple(map(str, self.columns)), self.languages)
+        return Wanted(self.columns and tuple(map(str, self.columns)), self.languages, self.reverse)
 
     def source(self, say: Say) -> Source:
         if self.files:
-            source = self.chosen_task.own_text(self._own_text, self.valid, self.wanted)
-        else:
-            source = self.chosen_task.named_text(self.data_name, self.data_dir, say)
-        if self.reverse and not source.reverse:
-            raise UserError("--reverse is for a run that learns to translate; leave it out")
-        return source.reverse() if self.reverse and source.reverse else source
+            return self.chosen_task.own_text(self._own_text, self.valid, self.wanted)
+        return self.chosen_task.named_text(self.data_name + "-reversed" * self.reverse, self.data_dir, say)
 
     def open_text(self, say: Say) -> PreparedText:
         return PreparedText(self.source(say), self.data_dir, self.threads, say)
@@ -176,4 +174,4 @@ class TrainOptions(SettingFlags, DataOptions):
         pairs = self.chosen_task.read_test(self.test, self.wanted)
         if not any(target for _, target in pairs):
             raise UserError("--test holds no text to score; check that it is the right file")
-        return [(b, a) for a, b in pairs] if self.reverse else pairs
+        return pairs

@@ -11,7 +11,7 @@ from minitransformer.fast.threads import usable_cores
 from minitransformer.parts import SETTINGS
 from minitransformer.runs.folder import RunConfig
 from minitransformer.runs.remembered import require_parts
-from minitransformer.tasks import DEFAULT_TASK, TASKS
+from minitransformer.tasks import DEFAULT_TASK
 from minitransformer.tasks.recipes import fine_tuning, named_recipe
 from minitransformer.training.lanes import MAX_THREADS
 from minitransformer.training.options import TrainOptions
@@ -49,9 +49,6 @@ def new_config(options: TrainOptions, survey: Survey, parent: RunConfig | None) 
     given, task = _given(options, FIXED), options.chosen_task
     preset = choose_preset(options, survey, parent)
     pieces = parent.training.pieces if parent else options.pieces or "bpe"
-    for other in TASKS.values():
-        if other is not task and (what := other.own_presets.get(preset)):
-            raise UserError(f"--preset {preset} is {what}; give {flag(other.text_flag.name)}, or take another preset")
 
     settings = asdict(PRESETS[preset]) | asdict(TrainingConfig(pieces=pieces)) | asdict(Limits()) | asdict(Search())
     named = {} if parent else named_recipe(task.named_recipes, options.data_name, preset)

@@ -13,6 +13,7 @@ import pytest
 from minitransformer import UserError
 from minitransformer.data import dataset as passes
 from minitransformer.data import encoding
+from minitransformer.data.columns import Wanted
 from minitransformer.data.dataset import Dataset
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.prepared import PreparedText
@@ -206,11 +207,11 @@ def test_own_files_are_known_by_their_bytes_and_by_how_they_are_read(tmp_path):
     for path, content in ((a, b"a\n"), (b, b"b\n"), (copy, b"a\n")):
         path.write_bytes(content)
     ways = [([[a, b]], []), ([[b, a]], []), ([[a]], [[b]]), ([[a], [b]], []), ([[a, b]], [[a]])]
-    keys = [own_source(*way, languages, 2).key for languages in (None, ("de", "en")) for way in ways]
-    assert len(set(keys)) == 10 and own_source([[copy, b]], [], None, 2).key == keys[0]
+    keys = [own_source(*way, Wanted(languages=languages)).key for languages in (None, ("de", "en")) for way in ways]
+    assert len(set(keys)) == 10 and own_source([[copy, b]], [], Wanted()).key == keys[0]
     times = a.stat()
     a.write_bytes(b"c\n")
     os.utime(a, ns=(times.st_atime_ns, times.st_mtime_ns))
-    assert own_source([[a, b]], [], None, 2).key != keys[0]
+    assert own_source([[a, b]], [], Wanted()).key != keys[0]
     with pytest.raises(UserError, match="folder or a pipe"):
-        own_source([[tmp_path]], [], None, 2)
+        own_source([[tmp_path]], [], Wanted())

@@ -34,6 +34,7 @@ class Reversing(Task):
 
     text_flag = Flag("lines", "For --task reverse: files of lines.")
     synthetic = "synthetic-words"
+    runner_type = Translator
 
     score_flags = (Flag("lines", "Lines to reverse."),)
     scorings = (Scoring({"run", "lines"}, ("beam", "alpha")),)
@@ -51,9 +52,6 @@ class Reversing(Task):
     def recipe(self, preset, survey, given):
         brief = {"layers": 1, "dropout": 0.0, "batch_tokens": 256, "lr": 0.005, "warmup": 30, "steps": 300}
         return super().recipe(preset, survey, given) | brief
-
-    def runner(self, model, tokenizer, training, search, threads):
-        return Translator(model, tokenizer, threads, defaults=search)
 
     def test_scores(self, outputs, references, test_name, data_name):
         return [f"{share_right(outputs, references):.0%} reversed"]

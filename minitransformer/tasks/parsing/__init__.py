@@ -6,17 +6,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from minitransformer.config import Search, Settings, TrainingConfig
+from minitransformer.config import Settings
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
 from minitransformer.data.dataset import Dataset, Survey
 from minitransformer.data.source import Source, file_source, named_source
 from minitransformer.data.text import TextPairs
-from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
 from minitransformer.layers.packing import Pairs
-from minitransformer.model import Transformer
 from minitransformer.tasks.parsing.bracket_scoring import score_trees
 from minitransformer.tasks.parsing.linearised import as_dataset, build_tree, is_symbol
 from minitransformer.tasks.parsing.parser import Parser
@@ -27,7 +25,6 @@ from minitransformer.tasks.task import Report, Scoring, Task, texts
 from minitransformer.tasks.translation.searcher import TooLong
 
 NAMED_RECIPES = {"synthetic-trees toy": SYNTHETIC_RECIPE | {"lr": 6.4e-3, "warmup": 60, "steps": 300, "save_every": 75}}
-OWN_PRESETS = {"wsj": "the paper's parser"}
 
 
 class Parsing(Task):
@@ -41,7 +38,7 @@ class Parsing(Task):
     text_flag = Flag("trees", "For --task parse: files or folders of trees in Penn brackets.")
     synthetic = "synthetic-trees"
     named_recipes = NAMED_RECIPES
-    own_presets = OWN_PRESETS
+    runner_type = Parser
     score_name = "F1"
 
     score_flags = (Flag("trees", "The right trees, in Penn brackets: files or folders."),)
@@ -70,11 +67,6 @@ class Parsing(Task):
         # A tree is several times as long as its sentence.
         return settings | {"max_length": 1024, "max_ratio": 100.0, "alpha": 0.3}
 
-    def runner(
-        self, model: Transformer, tokenizer: Tokenizer, training: TrainingConfig, search: Search, threads: int | None
-    ) -> Parser:
-        return Parser(model, tokenizer, threads, defaults=search)
-
     def valid_score(self, runner: Parser, valid: Pairs) -> float:
         sentences, targets = (texts(side, runner.tokenizer) for side in (valid.source, valid.target))
         pairs = zip(sentences, targets, strict=True)
@@ -86,23 +78,20 @@ class Parsing(Task):
 
     def score(self, options: Any) -> Report:
         references = _worded_trees(chain(*options.trees))
-        trees = _parse_again(options.load(options.run), references) if options.run else _worded_trees([options.hyp])
+        sentences = [" ".join(tree.words) for tree in references]
+        try:
+            trees = options.load(options.run).parse(sentences) if options.run else _worded_trees([options.hyp])
+        except TooLong as error:
+            beginning = " ".join(references[error.line - 1].words[:5])
+            raise UserError(f"tree {error.line} ({beginning} ...) {error.fault}; take it out of --trees") from None
         scores = score_trees(trees, references)
         if options.run:
-            options.mention_overlap(options.run, [" ".join(tree.words) for tree in references])
+            options.mention_overlap(options.run, sentences)
         return str(scores), asdict(scores)
 
 
 def _worded_trees(files: Iterable[Path]) -> list[Tree]:
     return [tree for tree in read_trees(files) if tree.words]  # one of traces alone has nothing to parse
-
-
-def _parse_again(parser: Parser, references: list[Tree]) -> list[Tree]:
-    try:
-        return parser.parse(" ".join(tree.words) for tree in references)
-    except TooLong as error:
-        beginning = " ".join(references[error.line - 1].words[:5])
-        raise UserError(f"tree {error.line} ({beginning} ...) {error.fault}; take it out of --trees") from None
 
 
 TASK = Parsing()

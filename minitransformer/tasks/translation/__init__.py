@@ -12,10 +12,8 @@ from minitransformer.data.dataset import Survey
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.source import Source, named_source
 from minitransformer.data.text import TextPairs
-from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError
 from minitransformer.layers.packing import Pairs
-from minitransformer.model import Transformer
 from minitransformer.tasks.recipes import PAPER_RECIPES, SYNTHETIC_RECIPE, estimated_tokens, sized
 from minitransformer.tasks.task import OWN_TEST, Report, Scoring, Task
 from minitransformer.tasks.translation.recipe import fitted_search, tiny_recipe
@@ -64,6 +62,7 @@ class Translation(Task):
     datasets = DATASETS
     named_recipes = NAMED_RECIPES
     takes_subword_dropout = True
+    runner_type = Translator
     score_name = "BLEU"
 
     score_flags = (
@@ -89,11 +88,10 @@ class Translation(Task):
     def named_text(self, name: str, data_dir: Path | None, say: Say) -> Source:
         from minitransformer.tasks.translation.datasets import load_dataset
 
-        source = named_source(name, lambda: load_dataset(name, data_dir, say))
-        return source._replace(reverse=lambda: named_source(f"{name}-reversed", lambda: source.load().reversed()))
+        return named_source(name, lambda: load_dataset(name, data_dir, say))
 
     def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
-        return own_source(train, valid, wanted)._replace(reverse=lambda: own_source(train, valid, wanted, reverse=True))
+        return own_source(train, valid, wanted)
 
     def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
         return [pair for group in files for pair in own_pairs(group, wanted, say)]
@@ -111,11 +109,6 @@ class Translation(Task):
 
     def fit_search(self, search: Search, data: Encoded, data_name: str, preset: str, parent: Search | None) -> Search:
         return fitted_search(search, data, keep_limit=bool(data_name) and preset in PAPER_RECIPES, parent=parent)
-
-    def runner(
-        self, model: Transformer, tokenizer: Tokenizer, training: TrainingConfig, search: Search, threads: int | None
-    ) -> Translator:
-        return Translator(model, tokenizer, threads, defaults=search)
 
     def valid_score(self, runner: Translator, valid: Pairs) -> float:
         from minitransformer.tasks.translation.scoring import valid_bleu

@@ -13,7 +13,18 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from minitransformer.errors import UserError
-from minitransformer.tasks.translation.split_text import refuse_split_text
+
+# A letter's script is the first word of its Unicode name: THAI CHARACTER KO KAI.
+UNSPACED_SCRIPTS = ("THAI", "KHMER", "LAO", "MYANMAR", "TIBETAN")
+TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}  # as `sacrebleu -l` chooses them
+
+SUBWORD_MARKS = {
+    "@@": r"[^\s@]@@( |$)",  # subword-nmt: Fahr@@ rad
+    "▁": r"(^| )▁\w",  # sentencepiece: ▁Fahr rad
+    "##": r"\w ##\w+( |$)",  # WordPiece: Fahr ##rad
+    "￭": r"\S￭ | ￭\S",  # OpenNMT: Fahr￭ rad
+    "Ġ": r"Ġ\S+ Ġ",  # GPT-2: Ġein ĠFahr rad. One alone is a capital letter of Maltese.
+}
 
 
 @dataclass(frozen=True)
@@ -37,11 +48,6 @@ class Scores:
             f"chrF {self.chrf:.2f}  {self.chrf_signature}\n"
             f"Exact match {self.exact_match:.2f}% of {self.sentences:,} sentence(s)"
         ) + (composed if self.composed_lines else "")
-
-
-# A letter's script is the first word of its Unicode name: THAI CHARACTER KO KAI.
-UNSPACED_SCRIPTS = ("THAI", "KHMER", "LAO", "MYANMAR", "TIBETAN")
-TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}  # as `sacrebleu -l` chooses them
 
 
 def score(
@@ -148,3 +154,42 @@ def _tokenizer_by_script(lines: Sequence[str]) -> str:
     if scripts["CJK"] + kana > fifth:  # Japanese writes kana among its Chinese characters
         return TOKENIZERS["ja" if kana > scripts["CJK"] / 10 else "zh"]
     return "char" if sum(scripts[name] for name in UNSPACED_SCRIPTS) > fifth else "13a"
+
+
+def refuse_split_text(translations: Sequence[str], references: Sequence[Sequence[str]], tokenized: bool) -> None:
+    """Text that is still split into subwords or tokens. BLEU would count those for words, and give a wrong score."""
+    texts = {f"the references{f' of file {i}' * (len(references) > 1)}": x for i, x in enumerate(references, 1)}
+    texts["the translations"] = translations
+    for name, lines in texts.items():
+        _refuse_subwords(name, lines)
+    split = [name for name, lines in texts.items() if looks_tokenised(lines)]
+    plain = [name for name, lines in texts.items() if _often_end(lines, r"\w\.")]
+    if split and plain:
+        raise UserError(
+            f"{split[0]} are tokenised (their lines end in ' .') but {plain[0]} are not; "
+            "score plain text on both sides, or tokenise both alike and give --tokenized"
+        )
+    if split and not tokenized:
+        raise UserError(f"{split[0]} are tokenised (their lines end in ' .'); score plain text, or give --tokenized")
+
+
+def looks_tokenised(lines: Sequence[str]) -> bool:
+    """A command such as `ls -l .` ends likewise. It has a word that begins with a sign, as prose has not."""
+    return _often_end(["code" if re.search(r" [-/.~$?*]+\w", line) else line for line in lines], r"\w \.")
+
+
+def _often_end(lines: Sequence[str], ending: str) -> bool:
+    """Whether half of the lines end like this, and ten at the least."""
+    return sum(bool(re.search(f"{ending}$", line)) for line in lines) >= max(10, sum(map(bool, lines)) / 2)
+
+
+def _refuse_subwords(name: str, lines: Sequence[str]) -> None:
+    """A stray mark is only text. It takes half of the lines; or, in a longer text, five lines and one in twenty."""
+    worded = sum(map(bool, lines))
+    for mark, pattern in SUBWORD_MARKS.items():
+        marked = [number for number, line in enumerate(lines, 1) if re.search(pattern, line)]
+        if marked and len(marked) >= max(min(worded / 2, 5), worded / 20):
+            raise UserError(
+                f"{name} are still in subwords ({mark} is on {len(marked):,} of {worded:,} lines, "
+                f"first on line {marked[0]}); join the pieces into words, with the tool that split them"
+            )

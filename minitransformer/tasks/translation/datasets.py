@@ -36,6 +36,8 @@ def is_tokenised(name: str) -> bool:
 
 
 def load_dataset(name: str, data_dir: Path | None, say: Say) -> Dataset:
+    if name.endswith("-reversed"):
+        return load_dataset(name.removesuffix("-reversed"), data_dir, say).reversed()
     if name == "synthetic":
         train, valid, test = synthetic_corpus((30_000, 300, 500))
         return Dataset(lambda: train, valid, test, "the synthetic test set")

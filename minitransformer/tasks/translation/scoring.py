@@ -17,12 +17,11 @@ from minitransformer.decoding.tracing import log_probabilities
 from minitransformer.errors import UserError
 from minitransformer.layers.packing import Packed, Pairs
 from minitransformer.tasks.task import Report, even_sample, in_parts, is_clear, texts
-from minitransformer.tasks.translation.bleu import bleu_of, score, sentence_counts
+from minitransformer.tasks.translation.bleu import bleu_of, looks_tokenised, refuse_split_text, score, sentence_counts
 from minitransformer.tasks.translation.comparing import table, write_sentences
 from minitransformer.tasks.translation.datasets import is_tokenised
 from minitransformer.tasks.translation.paper_bleu import is_a_papers_test_set, score_as_the_paper
 from minitransformer.tasks.translation.sentences import clean_source
-from minitransformer.tasks.translation.split_text import looks_tokenised, refuse_split_text
 from minitransformer.tasks.translation.text import own_pairs
 from minitransformer.tasks.translation.translator import Translator
 

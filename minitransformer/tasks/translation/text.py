@@ -18,25 +18,25 @@ from minitransformer.errors import UserError, quoted
 from minitransformer.tasks.translation.sentences import clean_source
 
 
-def own_pairs(files: Sequence[Path], wanted: Wanted, say: Say, reverse: bool = False) -> Iterator[Pair]:
+def own_pairs(files: Sequence[Path], wanted: Wanted, say: Say) -> Iterator[Pair]:
     """From one file of pairs, or from a source and a target file. The first pair is shown, as it was read."""
     name, pairs = " and ".join(path.name for path in files), read_pairs(files, wanted, say)
-    pairs = ((b, a) if reverse else (a, b) for a, b in (in_step(pairs, name) if len(files) == 2 else pairs))
+    pairs = ((b, a) if wanted.reverse else (a, b) for a, b in (in_step(pairs, name) if len(files) == 2 else pairs))
     start = list(islice(pairs, BLOCK))
     if worded := [pair for pair in start if all(pair)]:
-        say(f"The first pair of {name}{', reversed,' * reverse} is {' -> '.join(map(quoted, worded[0]))}")
+        say(f"The first pair of {name}{', reversed,' * wanted.reverse} is {' -> '.join(map(quoted, worded[0]))}")
     if not wanted.columns:
         refuse_row_numbers(worded, name)
     return chain(start, pairs)
 
 
-def own_source(train: Groups, valid: Groups, wanted: Wanted, reverse: bool = False) -> Source:
+def own_source(train: Groups, valid: Groups, wanted: Wanted) -> Source:
     """Each group is one file of pairs, or a source and a target file."""
     notes: list[str] = []
 
     def pairs(groups: Groups) -> Iterator[Pair]:
         """A target keeps its own spaces, which the model must learn to write, as French does before a colon."""
-        read = (pair for files in groups for pair in own_pairs(files, wanted, notes.append, reverse))
+        read = (pair for files in groups for pair in own_pairs(files, wanted, notes.append))
         return ((clean_source(source), normalize("NFC", target)) for source, target in read)
 
     def load() -> Dataset:
@@ -46,7 +46,7 @@ def own_source(train: Groups, valid: Groups, wanted: Wanted, reverse: bool = Fal
 
     # How the files are grouped. The last group is whatever is left.
     reading = " ".join(map(str, [*map(len, train), *(f"valid-{len(files)}" for files in valid[:-1]), wanted.languages]))
-    reading += " reversed" * reverse + f" {wanted.columns}" * bool(wanted.columns)
+    reading += " reversed" * wanted.reverse + f" {wanted.columns}" * bool(wanted.columns)
     return file_source("files", reading, [path for files in (*train, *valid) for path in files], load, edition=3)
 
 
