@@ -8,8 +8,8 @@ import tyro
 
 from minitransformer.cli import command
 from minitransformer.console.streams import say
-from minitransformer.errors import UserError, one_line
-from minitransformer.pictures.curves import TITLES, Axis, comparable, draw_curves, save_figure
+from minitransformer.errors import UserError
+from minitransformer.pictures.curves import Axis, draw_curves, save_figure
 from minitransformer.runs.folder import RunFolder
 from minitransformer.runs.metrics import read_metrics
 
@@ -34,15 +34,6 @@ def main(options: Options) -> None:
     configs = {name: folder.read_config() if folder.config.exists() else None for name, folder in folders.items()}
     logs = {name: read_metrics(folder.metrics) for name, folder in folders.items()}
     save_figure(draw_curves(logs, options.x, configs), options.out)
-    for name, rows in logs.items():
-        best = min(((row["valid_loss"], row["step"]) for row in rows if "valid_loss" in row), default=None)
-        validated = f", best validation loss {best[0]:.3f} at step {best[1]}" if best else ""
-        print(one_line(f"{name}: {rows[-1]['step']} steps in {rows[-1]['seconds']:,.0f} s{validated}"))
-    for loss in TITLES:
-        groups, why = comparable(configs, loss)
-        if why:
-            listed = " and ".join(f"[{', '.join(names)}]" for names in groups)
-            print(one_line(f"{loss} losses cannot be compared between {listed}: {why}"))
     say(f"Wrote {options.out}")
 
 

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,11 +19,6 @@ POINTS = 400  # in a curve, at most; each is the mean over a stretch of steps
 TITLES = {"Training": "Training loss per token (smoothed labels)", "Validation": "Validation loss per token"}
 
 
-class Groups(NamedTuple):
-    runs: list[list[str]]  # the names of the runs in each group
-    why: str  # what keeps the groups apart; empty if there is only one
-
-
 def conditions(config: RunConfig, loss: str) -> dict[str, object]:
     """What a loss per token depends on besides the model: which tokens were predicted, and how they were scored."""
     training = config.training
@@ -35,8 +30,8 @@ def conditions(config: RunConfig, loss: str) -> dict[str, object]:
     return {"validation text": config.data["valid"] or held_out, **tokens}
 
 
-def comparable(configs: Mapping[str, RunConfig | None], loss: str) -> Groups:
-    """Group the runs whose "Training" or "Validation" losses can be compared. A run without a config stands alone."""
+def comparable(configs: Mapping[str, RunConfig | None], loss: str) -> tuple[list[list[str]], str]:
+    """Groups of runs whose "Training" or "Validation" losses can be compared, and what keeps the groups apart."""
     known = {name: conditions(config, loss) for name, config in configs.items() if config}
     groups: dict[object, list[str]] = {}
     for name in configs:
@@ -46,7 +41,7 @@ def comparable(configs: Mapping[str, RunConfig | None], loss: str) -> Groups:
     reasons = [f"the runs differ in {', '.join(differences)}"] if differences else []
     if len(known) < len(configs) and len(groups) > 1:
         reasons.append("a run has no config.json")
-    return Groups(list(groups.values()), "; ".join(reasons))
+    return list(groups.values()), "; ".join(reasons)
 
 
 def draw_curves(
@@ -54,7 +49,7 @@ def draw_curves(
 ) -> Figure:
     """A colour for each run. Each loss has a column, with a panel for each group; below are the rate and the speed."""
     groups = {loss: comparable(configs or dict.fromkeys(logs), loss) for loss in TITLES}
-    height = max(len(each.runs) for each in groups.values()) + 1
+    height = max(len(runs) for runs, _ in groups.values()) + 1
     figure = Figure((10, 3.5 * height), layout="constrained")
     grid = figure.subplots(height, 2, sharex=True)
     panel_of: dict[tuple[str, str], Axes] = {}

@@ -45,7 +45,7 @@ def test_held_out_text_is_the_same_only_if_the_training_text_is():
     configs = {
         name: replace(CONFIG, data={"train": text, "valid": None}) for name, text in zip("abc", "xyx", strict=True)
     }
-    assert comparable(configs, "Validation").runs == [["a", "c"], ["b"]]
+    assert comparable(configs, "Validation")[0] == [["a", "c"], ["b"]]
 
 
 def test_a_run_without_its_config_is_compared_with_none():
@@ -68,9 +68,7 @@ def test_the_command_says_which_runs_cannot_be_compared(trained, tmp_path):
     other = RunFolder(shutil.copytree(trained, tmp_path / "other"))
     config = other.read_config()
     other.write_config(replace(config, data=config.data | {"valid": "other"}))
-    _, _, line = command("plot", trained, other.path, "--out", tmp_path / "a.svg").out.splitlines()
-    between = f"between [{trained}] and [{other.path}]"
-    assert line == f"Validation losses cannot be compared {between}: the runs differ in validation text"
+    assert command("plot", trained, other.path, "--out", tmp_path / "a.svg").status == 0
     assert (tmp_path / "a.svg").read_text("utf-8").count("Drawn apart: the runs differ in validation text") == 2
 
 
@@ -79,8 +77,8 @@ def test_runs_are_compared_under_their_own_names_while_one_still_trains(trained,
     odd = shutil.copytree(trained, tmp_path / "_$x^{$").relative_to(tmp_path)
     (odd / "metrics.jsonl").write_bytes((odd / "metrics.jsonl").read_bytes().replace(b"\n", b"\r\n") + b'{"step": 2')
     result = command("plot", trained, odd, "--out", "new/curves.svg")
-    assert result.out.count("200 steps") == 2 and "<!-- _$x^{$ -->" in (tmp_path / "new/curves.svg").read_text("utf-8")
-    assert "cannot be compared" not in result.out
+    drawn = (tmp_path / "new/curves.svg").read_text("utf-8")
+    assert result.status == 0 and "<!-- _$x^{$ -->" in drawn and "Drawn apart" not in drawn
     assert command("plot", odd).status == 0 and (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
