@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from minitransformer.console.streams import Say
 from minitransformer.data.headers import LABELS, column_name, is_header, language
-from minitransformer.data.tables import FIRST_ROWS, is_json, json_rows, table_rows
+from minitransformer.data.tables import FIRST_ROWS, is_json, table_rows
 from minitransformer.data.text import Pair
 from minitransformer.errors import UNDECODED, UserError, quoted
 
@@ -33,7 +33,7 @@ class Table:
     """A CSV, tab-separated or JSON file of pairs. Its first rows decide which two columns are `taken`."""
 
     def __init__(self, path: Path, wanted: Wanted) -> None:
-        self.path, rows = path, json_rows(path) if is_json(path) else table_rows(path)
+        self.path, rows = path, table_rows(path)
         first = list(islice(rows, FIRST_ROWS))
         texts = [[str(cell) for cell in cells] for _, cells in first]
         self.header, top = (texts[0], 1) if is_json(path) else _header_of(texts, wanted)

@@ -21,9 +21,9 @@ NO_SEPARATOR = "\x1f"
 MAX_ARRAY_BYTES = 200_000_000  # an array is read whole; JSON Lines are read as a stream
 
 
-def table_rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+def table_rows(path: Path) -> Iterator[tuple[str, list[Any]]]:
     """Each row's place, in words, and its cells."""
-    return ((f"line {line}", cells) for line, cells in _rows(path, _separator(path)))
+    return _json_rows(path) if is_json(path) else _rows(path, _separator(path))
 
 
 def has_columns(path: Path) -> bool:
@@ -83,17 +83,17 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
     return width, count / widths.total()
 
 
-def _rows(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path, separator: str) -> Iterator[tuple[str, list[str]]]:
     is_csv = file_kind(path) == ".csv"
     lines = file_lines(path, newline="" if is_csv else None)
     lines, ahead = (lines, file_lines(path)) if path.is_file() else tee(lines)  # a pipe can be read only once
     if not is_csv and not _has_csv_quoting(ahead):
-        yield from enumerate(([cell.strip() for cell in line.split("\t")] for line in lines), 1)
+        yield from ((f"line {n}", [cell.strip() for cell in line.split("\t")]) for n, line in enumerate(lines, 1))
         return
     reader, line = csv.reader((f"{x}\n" for x in lines), delimiter=separator, strict=True, skipinitialspace=True), 1
     try:
         for cells in reader:
-            yield line, [cell.strip() for cell in cells]
+            yield f"line {line}", [cell.strip() for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
@@ -136,7 +136,7 @@ def is_json(path: Path) -> bool:
     return file_kind(path) in (".jsonl", ".json", ".ndjson")
 
 
-def json_rows(path: Path) -> Iterator[tuple[str, list[Any]]]:
+def _json_rows(path: Path) -> Iterator[tuple[str, list[Any]]]:
     """As a table, whose header is the records' keys. The keys of a list are 1, 2 and so on."""
 
     def fields(place: str, record: Any) -> tuple[str, dict[str, Any]]:

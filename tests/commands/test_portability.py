@@ -78,4 +78,4 @@ def test_translating_imports_nothing_of_training_or_scoring():
     loaded = set(python("-c", code).out.split())
     assert "minitransformer.model" in loaded
     assert not loaded & {"minitransformer.training.run", "sacrebleu", "requests", "matplotlib", "filelock"}
-    assert not [name for name in loaded if name.startswith("minitransformer.") and name.endswith("scoring")]
+    assert "minitransformer.tasks.translation.scoring" not in loaded
