@@ -23,7 +23,6 @@ from minitransformer.files.locks import locked
 from minitransformer.files.storage import Damaged, check_version, checksum, keep_private, writing
 
 ORIGIN = "origin.json"
-
 PREPARED_VERSION = 2
 MANIFEST = "manifest.json"
 

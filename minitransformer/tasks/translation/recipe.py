@@ -1,8 +1,4 @@
-"""What follows from the pairs that a model is trained on: how tiny learns them, and how it must be asked to translate."""
-
-import math
-
-from minitransformer.config import Settings
+"""What follows from the training pairs: how tiny learns them, and how a model must be asked to translate."""
 
 import math
 import re
@@ -10,12 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from minitransformer.config import Search
+from minitransformer.config import Search, Settings
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.mistakes import likeness
 from minitransformer.tasks.task import texts
-from minitransformer.tasks.translation.sentences import clean_source
-from minitransformer.tasks.translation.sentences import split_sentences
+from minitransformer.tasks.translation.sentences import clean_source, split_sentences
 from minitransformer.tasks.translation.translator import EXTRA_LENGTH
 
 EPOCHS = 15  # unless the run is given a length
@@ -24,8 +19,7 @@ TOKENS_A_MINUTE = 150_000  # on one core of a slow laptop; too high a guess woul
 # (Up to this many epochs, dropout, subword dropout).
 DROPOUT = ((1.5, 0.0, 0.0), (3.5, 0.05, 0.0), (10, 0.1, 0.0), (20, 0.15, 0.1), (50, 0.2, 0.1), (math.inf, 0.3, 0.1))
 
-SAMPLE = 20_000  # pairs, spread evenly over the text
-
+SAMPLE = 20_000  # pairs, spread evenly over the text, to fit the search to
 
 
 def tiny_recipe(text_tokens: int, given: Settings) -> Settings:
@@ -57,7 +51,6 @@ def tiny_recipe(text_tokens: int, given: Settings) -> Settings:
         "save_every": min(max(steps // 500 * 50, 50), 500),
         "chooses_alpha": True,
     }
-
 
 
 def fitted_search(search: Search, data: Encoded, keep_limit: bool, parent: Search | None) -> Search:

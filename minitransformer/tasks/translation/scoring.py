@@ -31,7 +31,6 @@ Systems = dict[str, list[str]]  # each one's translations, by its name
 FEWEST_PAIRS, MOST_PAIRS, LONGEST = 3, 32, 100
 MARGIN = 1.0  # in nats for each token. A model that copies, knows both directions or knows nothing stays below it.
 
-
 # To choose the length penalty.
 ALPHAS = (0.6, 0.9)  # from 1 on, a translation can better its score by running on
 FEWEST_TOKENS, MOST_TOKENS = 1000, 20_000  # to choose on
