@@ -2,19 +2,19 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 
 import tyro
 
 from minitransformer.cli import command
 from minitransformer.cli.options import DecodingOptions
-from minitransformer.cli.piping import blocks, lines_to, standard_input
+from minitransformer.cli.piping import BLOCK, lines_to, standard_input
 from minitransformer.console.streams import say
 from minitransformer.data.formats import sentences
+from minitransformer.data.text import blocks
 from minitransformer.errors import UserError
 from minitransformer.runs.folder import RunFolder
 from minitransformer.tasks.translation.hypotheses import Hypothesis
@@ -34,11 +34,11 @@ class Options(DecodingOptions):
     """The file to write, in UTF-8 (otherwise standard output)."""
     n_best: int | None = None
     """Write this many translations of each line, on a line each, the best first."""
-    sample: tyro.conf.FlagCreatePairsOff[bool] = False
+    sample: bool = False
     """Draw translations at random, in place of searching for the best."""
     seed: int | None = None
     """For --sample: the same seed gives the same draws (otherwise they differ each time)."""
-    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    json: bool = False
     """Write a JSON object for each line, with its translations and their log-probabilities."""
 
     def __post_init__(self) -> None:
@@ -58,13 +58,13 @@ def main(options: Options) -> None:
     read = source or Path("/dev/stdin")  # where there is such a name, it leads to the file behind `<`
     if output and read.is_file() and output.exists() and output.samefile(read):
         raise UserError("--output is the same file as the input, and would replace it; give another --output")
-    arriving = blocks(sentences(source)) if source else standard_input()
+    arriving = blocks(sentences(source), BLOCK, len) if source else standard_input()
     translator = options.load(options.run)
     if not source and sys.stdin.isatty():
         say("Type a sentence and press Enter; Ctrl-C ends.")
     made_from = [RunFolder(options.run).weights, read]
     with lines_to(output, made_from) if output else nullcontext(sys.stdout) as file:
-        for translations in _in_order(partial(_written, translator, options), arriving):
+        for translations in _in_order(translator, options, arriving):
             file.writelines(f"{line}\n" for line in translations)
             file.flush()
     translator.mention_losses()
@@ -90,14 +90,14 @@ def _as_json(source: str, found: list[Hypothesis], with_all: bool) -> str:
     return "".join(x if x.isprintable() else json.dumps(x)[1:-1] for x in text)  # no line break, and no control code
 
 
-def _in_order(written: Callable[[list[str], int], list[str]], arriving: Iterable[list[str]]) -> Iterator[list[str]]:
+def _in_order(translator: Translator, options: Options, arriving: Iterable[list[str]]) -> Iterator[list[str]]:
     """The lines before a bad one are translated first."""
     done = 0
     for lines in arriving:
         try:
-            yield written(lines, done + 1)
+            yield _written(translator, options, lines, done + 1)
         except TooLong as error:
-            yield written(lines[: error.line - done - 1], done + 1)
+            yield _written(translator, options, lines[: error.line - done - 1], done + 1)
             raise
         done += len(lines)
 

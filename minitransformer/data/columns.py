@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple
 
 from minitransformer.console.streams import Say
 from minitransformer.data.headers import LABELS, column_name, is_header, language
-from minitransformer.data.json_text import is_json, json_rows
-from minitransformer.data.tables import FIRST_ROWS, table_rows
+from minitransformer.data.tables import FIRST_ROWS, is_json, table_rows
 from minitransformer.data.text import Pair
 from minitransformer.errors import UNDECODED, UserError, quoted
 
@@ -27,13 +26,14 @@ class Wanted(NamedTuple):
 
     columns: tuple[str, str] | None = None
     languages: tuple[str, str] | None = None
+    reverse: bool = False
 
 
 class Table:
     """A CSV, tab-separated or JSON file of pairs. Its first rows decide which two columns are `taken`."""
 
     def __init__(self, path: Path, wanted: Wanted) -> None:
-        self.path, rows = path, json_rows(path) if is_json(path) else table_rows(path)
+        self.path, rows = path, table_rows(path)
         first = list(islice(rows, FIRST_ROWS))
         texts = [[str(cell) for cell in cells] for _, cells in first]
         self.header, top = (texts[0], 1) if is_json(path) else _header_of(texts, wanted)

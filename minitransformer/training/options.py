@@ -14,11 +14,12 @@ from minitransformer.config import Limits, ModelConfig, Preset, TrainingConfig, 
 from minitransformer.console.flags import COLUMNS, Files, Flag, Groups, as_groups, flags_of, with_flags
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
-from minitransformer.data.corpus import TextPairs
 from minitransformer.data.prepared import PreparedText
 from minitransformer.data.source import Source
+from minitransformer.data.text import TextPairs
 from minitransformer.errors import UserError, flag, one_of
 from minitransformer.fast.choose import Device, KernelChoice, Precision
+from minitransformer.runs.folder import RunConfig, RunFolder
 from minitransformer.tasks import DEFAULT_TASK, TASKS, Task
 
 TEXT_FLAGS = {task.text_flag.name: task.text_flag for task in TASKS.values()}
@@ -46,7 +47,7 @@ class DataOptions(DataFlags):
 
     languages: tuple[str, str] | None = None
     """The source's and the target's key in a JSON file, or their names in a table's header, such as: en de."""
-    reverse: tyro.conf.FlagCreatePairsOff[bool] = False
+    reverse: bool = False
     """Learn to translate the other way: the sources and the targets are swapped, in --valid and --test too."""
     data_dir: Path | None = None
     """The folder for downloads and prepared data (otherwise MINITRANSFORMER_DATA, or your cache folder)."""
@@ -72,6 +73,8 @@ class DataOptions(DataFlags):
             raise UserError("--languages must name two different languages")
         if self.columns and self.languages:
             raise UserError("--columns and --languages both pick the source and the target; give only one of them")
+        if self.reverse and not task.has_columns:
+            raise UserError("--reverse is for a run that learns to translate; leave it out")
         has_table = task.has_columns and any(len(files) == 1 for files in (*self._own_text, *self.valid))
         if (self.columns or self.languages) and not has_table:
             given_flag = "--columns" if self.columns else "--languages"
@@ -97,16 +100,12 @@ class DataOptions(DataFlags):
     @property
     def wanted(self) -> Wanted:
         """From Python, a column's number need not be a string."""
-        return Wanted(self.columns and tuple(map(str, self.columns)), self.languages)
+        return Wanted(self.columns and tuple(map(str, self.columns)), self.languages, self.reverse)
 
     def source(self, say: Say) -> Source:
         if self.files:
-            source = self.chosen_task.own_text(self._own_text, self.valid, self.wanted)
-        else:
-            source = self.chosen_task.named_text(self.data_name, self.data_dir, say)
-        if self.reverse and not source.reverse:
-            raise UserError("--reverse is for a run that learns to translate; leave it out")
-        return source.reverse() if self.reverse and source.reverse else source
+            return self.chosen_task.own_text(self._own_text, self.valid, self.wanted)
+        return self.chosen_task.named_text(self.data_name + "-reversed" * self.reverse, self.data_dir, say)
 
     def open_text(self, say: Say) -> PreparedText:
         return PreparedText(self.source(say), self.data_dir, self.threads, say)
@@ -163,8 +162,16 @@ class TrainOptions(SettingFlags, DataOptions):
             first, *others = map(flag, TEXT_FLAGS)
             raise UserError(f"--init-from needs text to fine-tune on; add {one_of([first, '--data', *others])}")
 
+    @property
+    def parent(self) -> RunFolder | None:
+        """The run to fine-tune."""
+        return RunFolder(Path(self.init_from)) if self.init_from else None
+
+    def parent_config(self) -> RunConfig | None:
+        return self.parent.read_config() if self.parent else None
+
     def read_test(self) -> TextPairs:
         pairs = self.chosen_task.read_test(self.test, self.wanted)
         if not any(target for _, target in pairs):
             raise UserError("--test holds no text to score; check that it is the right file")
-        return [(b, a) for a, b in pairs] if self.reverse else pairs
+        return pairs

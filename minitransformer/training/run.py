@@ -7,8 +7,8 @@ from itertools import chain
 from pathlib import Path
 
 from autograd import Tensor
-from minitransformer.data.corpus import TextPairs
 from minitransformer.data.encoding import Encoded
+from minitransformer.data.text import TextPairs
 from minitransformer.errors import UserError
 from minitransformer.fast.choose import choose_device, choose_kernels, choose_precision, describe
 from minitransformer.fast.sizing import choose_shard_tokens
@@ -102,7 +102,6 @@ def _train(plan: Plan, data: Encoded, trainer: Trainer, kernels: str, has_plugin
     if workers.rank == 0:
         if plan.config != plan.stored:
             folder.write_config(plan.config)  # first, because it marks the folder as a run's
-        folder.close_to_others(plan.made_from)
         if plan.state is None:
             folder.write_tokenizer(data.tokenizer)
 

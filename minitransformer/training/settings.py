@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from minitransformer.config import PAPERS, PRESETS, Limits, ModelConfig, Search, Settings, TrainingConfig
-from minitransformer.data.survey import Survey
+from minitransformer.data.dataset import Survey
 from minitransformer.errors import UserError, flag, one_line
 from minitransformer.fast.threads import usable_cores
 from minitransformer.parts import SETTINGS, require_parts
 from minitransformer.runs.folder import RunConfig
 from minitransformer.runs.remembered import own_parts
-from minitransformer.tasks import DEFAULT_TASK, TASKS
+from minitransformer.tasks import DEFAULT_TASK
 from minitransformer.tasks.recipes import fine_tuning, named_recipe
 from minitransformer.training.lanes import MAX_THREADS
 from minitransformer.training.options import TrainOptions
@@ -48,9 +48,6 @@ def new_config(options: TrainOptions, survey: Survey, parent: RunConfig | None) 
     given, task = _given(options, FIXED), options.chosen_task
     preset = choose_preset(options, survey, parent)
     pieces = parent.training.pieces if parent else options.pieces or "bpe"
-    for other in TASKS.values():
-        if other is not task and (what := other.own_presets.get(preset)):
-            raise UserError(f"--preset {preset} is {what}; give {flag(other.text_flag.name)}, or take another preset")
 
     settings = asdict(PRESETS[preset]) | asdict(TrainingConfig(pieces=pieces)) | asdict(Limits()) | asdict(Search())
     named = {} if parent else named_recipe(task.named_recipes, options.data_name, preset)
@@ -111,9 +108,9 @@ def new_vocabulary(config: RunConfig) -> int | Literal["characters"]:
     return "characters" if config.training.pieces == "characters" else config.model.vocab_size
 
 
-def check_flags(options: TrainOptions, parent: RunConfig | None) -> None:
+def check_flags(options: TrainOptions) -> None:
     """A named data set decides the preset by its name, so a mistake can be refused before an hour of downloading."""
-    new_config(options, Survey(0, 0, 0, {}, [], None, "", []), parent)
+    new_config(options, Survey(0, 0, 0, {}, [], None, "", []), options.parent_config())
 
 
 def resumed_config(options: TrainOptions, survey: Survey, stored: RunConfig, out: Path) -> RunConfig:

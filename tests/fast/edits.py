@@ -56,7 +56,7 @@ EDITS = {
         "minitransformer/base.py",
         {
             "self.output(y, self.embedding)": "self.output(y, self.second)",
-            "Output(config, rng)\n": "Output(config, rng)\n        self.second = normal(rng, self.embedding.shape, 0.3)\n",
+            "Output(config, rng)\n": "Output(config, rng); self.second = normal(rng, self.embedding.shape, 0.3)\n",
         },
         "",
     ),

@@ -28,7 +28,9 @@ def hooked(module, change):
         handle.remove()
 
 
-@pytest.mark.parametrize("make", [random_gpt2, random_t5, random_marian])
+@pytest.mark.parametrize(
+    "make", [random_gpt2, random_t5, lambda folder: random_marian(folder, activation_function="swish")]
+)
 def test_adam_takes_the_same_steps_as_in_pytorch(make, tmp_path):
     folder, is_gpt2 = make(tmp_path), make is random_gpt2
     ours = (load_generator if is_gpt2 else load)(folder, "cpu").model
@@ -89,7 +91,7 @@ def test_the_manuals_lens_steering_and_patching_agree_with_hooks():
         return model(torch.tensor([tokenizer.encode(tokenizer.bos_token + text)]), output_hidden_states=True)
 
     gpt, text = model.transformer, names["text"]
-    lens = [model.lm_head(gpt.ln_f(x))[0, -1] for x in run(text).hidden_states[:-1]]
+    lens = [model.lm_head(gpt.ln_f(x))[0, -1] for x in run(text).hidden_states[1:-1]]
     np.testing.assert_allclose(names["lens"][:-1], lens, atol=1e-3)
 
     direction = (run("I love it").hidden_states[3] - run("I hate it").hidden_states[3])[0, 2]

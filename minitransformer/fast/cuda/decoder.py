@@ -1,6 +1,7 @@
 """`CachedDecoder` on a GPU, in a few launches for each layer, and with no key or value ever moved to follow a beam."""
 
 import math
+from typing import Any
 
 import numpy as np
 

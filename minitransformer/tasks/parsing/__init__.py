@@ -1,32 +1,30 @@
 """Parsing, as translation from a sentence into its tree (section 6.3)."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from minitransformer.config import Search, Settings, TrainingConfig
+from minitransformer.config import Settings
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
-from minitransformer.data.corpus import TextPairs
-from minitransformer.data.source import Source, named_source
-from minitransformer.data.survey import Survey
-from minitransformer.data.tokenizer import Tokenizer
+from minitransformer.data.dataset import Dataset, Survey
+from minitransformer.data.source import Source, file_source, named_source
+from minitransformer.data.text import TextPairs
 from minitransformer.errors import UserError
 from minitransformer.layers.packing import Pairs
-from minitransformer.model import Transformer
-from minitransformer.tasks.parsing.linearised import build_tree, is_symbol
+from minitransformer.tasks.parsing.bracket_scoring import score_trees
+from minitransformer.tasks.parsing.linearised import as_dataset, build_tree, is_symbol
 from minitransformer.tasks.parsing.parser import Parser
-from minitransformer.tasks.parsing.text import synthetic_dataset, tree_source
-from minitransformer.tasks.parsing.trees import Tree, parse_brackets, read_trees
+from minitransformer.tasks.parsing.tree_grammar import synthetic_trees
+from minitransformer.tasks.parsing.trees import Tree, parse_brackets, read_trees, tree_files
 from minitransformer.tasks.recipes import PAPER_RECIPES, SYNTHETIC_RECIPE, sized
 from minitransformer.tasks.task import Report, Scoring, Task, texts
 from minitransformer.tasks.translation.searcher import TooLong
 
 NAMED_RECIPES = {"synthetic-trees toy": SYNTHETIC_RECIPE | {"lr": 6.4e-3, "warmup": 60, "steps": 300, "save_every": 75}}
-OWN_PRESETS = {"wsj": "the paper's parser"}
 
 
 class Parsing(Task):
@@ -40,7 +38,7 @@ class Parsing(Task):
     text_flag = Flag("trees", "For --task parse: files or folders of trees in Penn brackets.")
     synthetic = "synthetic-trees"
     named_recipes = NAMED_RECIPES
-    own_presets = OWN_PRESETS
+    runner_type = Parser
     score_name = "F1"
 
     score_flags = (Flag("trees", "The right trees, in Penn brackets: files or folders."),)
@@ -48,10 +46,18 @@ class Parsing(Task):
     scoring_usage = "for trees, RUN or --hyp FILE with --trees FILE"
 
     def named_text(self, name: str, data_dir: Path | None, say: Say) -> Source:
-        return named_source(name, synthetic_dataset)
+        def load() -> Dataset:
+            train, valid, test = synthetic_trees((8000, 200, 200))
+            return as_dataset(lambda: train, valid, test, "the synthetic test trees")
+
+        return named_source(name, load)
 
     def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
-        return tree_source(list(chain(*train)), list(chain(*valid)))
+        def load() -> Dataset:
+            dataset = as_dataset(lambda: read_trees(chain(*train)), read_trees(chain(*valid)) if valid else None)
+            return replace(dataset, verbatim=False)
+
+        return file_source("trees", str(len(tree_files(chain(*train)))), tree_files(chain(*train, *valid)), load)
 
     def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
         return [(" ".join(tree.words), str(tree)) for tree in _worded_trees(chain(*files))]
@@ -61,45 +67,31 @@ class Parsing(Task):
         # A tree is several times as long as its sentence.
         return settings | {"max_length": 1024, "max_ratio": 100.0, "alpha": 0.3}
 
-    def runner(
-        self, model: Transformer, tokenizer: Tokenizer, training: TrainingConfig, search: Search, threads: int | None
-    ) -> Parser:
-        return Parser(model, tokenizer, threads, defaults=search)
-
     def valid_score(self, runner: Parser, valid: Pairs) -> float:
-        from minitransformer.tasks.parsing.bracket_scoring import score_trees
-
         sentences, targets = (texts(side, runner.tokenizer) for side in (valid.source, valid.target))
         pairs = zip(sentences, targets, strict=True)
         references = [build_tree(words.split(" "), filter(is_symbol, target.split(" "))) for words, target in pairs]
         return score_trees(runner.parse(sentences), references).f1
 
     def test_scores(self, outputs: list[str], references: list[str], test_name: str, data_name: str) -> list[object]:
-        from minitransformer.tasks.parsing.bracket_scoring import score_trees
-
         return [score_trees(list(parse_brackets(outputs)), list(parse_brackets(references)))]
 
     def score(self, options: Any) -> Report:
-        from minitransformer.tasks.parsing.bracket_scoring import score_trees
-
         references = _worded_trees(chain(*options.trees))
-        trees = _parse_again(options.load(options.run), references) if options.run else _worded_trees([options.hyp])
+        sentences = [" ".join(tree.words) for tree in references]
+        try:
+            trees = options.load(options.run).parse(sentences) if options.run else _worded_trees([options.hyp])
+        except TooLong as error:
+            beginning = " ".join(references[error.line - 1].words[:5])
+            raise UserError(f"tree {error.line} ({beginning} ...) {error.fault}; take it out of --trees") from None
         scores = score_trees(trees, references)
         if options.run:
-            options.mention_overlap(options.run, [" ".join(tree.words) for tree in references])
+            options.mention_overlap(options.run, sentences)
         return str(scores), asdict(scores)
 
 
 def _worded_trees(files: Iterable[Path]) -> list[Tree]:
     return [tree for tree in read_trees(files) if tree.words]  # one of traces alone has nothing to parse
-
-
-def _parse_again(parser: Parser, references: list[Tree]) -> list[Tree]:
-    try:
-        return parser.parse(" ".join(tree.words) for tree in references)
-    except TooLong as error:
-        beginning = " ".join(references[error.line - 1].words[:5])
-        raise UserError(f"tree {error.line} ({beginning} ...) {error.fault}; take it out of --trees") from None
 
 
 TASK = Parsing()

@@ -1,6 +1,11 @@
-"""BLEU and chrF, from sacrebleu. A score can be compared only with one that has the same signature."""
+"""BLEU and chrF, from sacrebleu. A score can be compared only with one that has the same signature.
 
+BLEU counts words, and what a word is depends on the language.
+"""
+
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,8 +13,18 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from minitransformer.errors import UserError
-from minitransformer.tasks.translation.languages import choose_tokenizer
-from minitransformer.tasks.translation.split_text import refuse_split_text
+
+# A letter's script is the first word of its Unicode name: THAI CHARACTER KO KAI.
+UNSPACED_SCRIPTS = ("THAI", "KHMER", "LAO", "MYANMAR", "TIBETAN")
+TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}  # as `sacrebleu -l` chooses them
+
+SUBWORD_MARKS = {
+    "@@": r"[^\s@]@@( |$)",  # subword-nmt: Fahr@@ rad
+    "▁": r"(^| )▁\w",  # sentencepiece: ▁Fahr rad
+    "##": r"\w ##\w+( |$)",  # WordPiece: Fahr ##rad
+    "￭": r"\S￭ | ￭\S",  # OpenNMT: Fahr￭ rad
+    "Ġ": r"Ġ\S+ Ġ",  # GPT-2: Ġein ĠFahr rad. One alone is a capital letter of Maltese.
+}
 
 
 @dataclass(frozen=True)
@@ -69,15 +84,11 @@ def score(
 
 
 def sentence_counts(
-    translations: Sequence[str], references: Sequence[Sequence[str]], tokenized: bool, language: str | None
+    translations: Sequence[str], *references: Sequence[str], tokenized: bool = False, language: str | None = None
 ) -> np.ndarray:
     """BLEU's counts for every line, blank ones too, so that two systems' rows can be paired."""
     hyps, *refs = ([compose(line.strip()) for line in lines] for lines in (translations, *references))
     return count_ngrams(_metric(refs[0], tokenized, language), zip(hyps, *refs, strict=True))
-
-
-def _metric(references: Sequence[str], tokenized: bool, language: str | None) -> BLEU:
-    return BLEU(tokenize="none" if tokenized else choose_tokenizer(references, language))
 
 
 def compose(line: str) -> str:
@@ -115,3 +126,70 @@ def _bleu_interval(counts: np.ndarray, draws: int = 1000) -> tuple[float, float]
     scores = [bleu_of(counts[rng.integers(len(counts), size=len(counts))]) for _ in range(draws)]
     low, high = np.percentile(scores, [2.5, 97.5]).tolist()
     return low, high
+
+
+def base_language(code: str) -> str:
+    """zh-CN and ZH_Hant are both zh."""
+    return re.split("[-_]", code)[0].lower()
+
+
+def _metric(references: Sequence[str], tokenized: bool, language: str | None) -> BLEU:
+    """With the one of sacrebleu's tokenisers that suits the text. None of these downloads anything."""
+    name = "none" if tokenized else TOKENIZERS.get(base_language(language or "")) or _tokenizer_by_script(references)
+    try:
+        return BLEU(tokenize=name)
+    except RuntimeError:  # MeCab, which finds Japanese and Korean words, is an extra of sacrebleu's
+        return BLEU(tokenize="char")
+
+
+def _tokenizer_by_script(lines: Sequence[str]) -> str:
+    """A fifth of the letters decides: a Chinese sentence may hold long Latin names, and a German one a Chinese name."""
+    scripts = Counter[str]()
+    for character, count in Counter(character for line in lines for character in line).items():
+        if character.isalpha():
+            scripts[unicodedata.name(character, "").partition(" ")[0]] += count
+    fifth, kana = scripts.total() / 5, scripts["HIRAGANA"] + scripts["KATAKANA"]
+    if scripts["HANGUL"] > fifth:
+        return TOKENIZERS["ko"]
+    if scripts["CJK"] + kana > fifth:  # Japanese writes kana among its Chinese characters
+        return TOKENIZERS["ja" if kana > scripts["CJK"] / 10 else "zh"]
+    return "char" if sum(scripts[name] for name in UNSPACED_SCRIPTS) > fifth else "13a"
+
+
+def refuse_split_text(translations: Sequence[str], references: Sequence[Sequence[str]], tokenized: bool) -> None:
+    """Text that is still split into subwords or tokens. BLEU would count those for words, and give a wrong score."""
+    texts = {f"the references{f' of file {i}' * (len(references) > 1)}": x for i, x in enumerate(references, 1)}
+    texts["the translations"] = translations
+    for name, lines in texts.items():
+        _refuse_subwords(name, lines)
+    split = [name for name, lines in texts.items() if looks_tokenised(lines)]
+    plain = [name for name, lines in texts.items() if _often_end(lines, r"\w\.")]
+    if split and plain:
+        raise UserError(
+            f"{split[0]} are tokenised (their lines end in ' .') but {plain[0]} are not; "
+            "score plain text on both sides, or tokenise both alike and give --tokenized"
+        )
+    if split and not tokenized:
+        raise UserError(f"{split[0]} are tokenised (their lines end in ' .'); score plain text, or give --tokenized")
+
+
+def looks_tokenised(lines: Sequence[str]) -> bool:
+    """A command such as `ls -l .` ends likewise. It has a word that begins with a sign, as prose has not."""
+    return _often_end(["code" if re.search(r" [-/.~$?*]+\w", line) else line for line in lines], r"\w \.")
+
+
+def _often_end(lines: Sequence[str], ending: str) -> bool:
+    """Whether half of the lines end like this, and ten at the least."""
+    return sum(bool(re.search(f"{ending}$", line)) for line in lines) >= max(10, sum(map(bool, lines)) / 2)
+
+
+def _refuse_subwords(name: str, lines: Sequence[str]) -> None:
+    """A stray mark is only text. It takes half of the lines; or, in a longer text, five lines and one in twenty."""
+    worded = sum(map(bool, lines))
+    for mark, pattern in SUBWORD_MARKS.items():
+        marked = [number for number, line in enumerate(lines, 1) if re.search(pattern, line)]
+        if marked and len(marked) >= max(min(worded / 2, 5), worded / 20):
+            raise UserError(
+                f"{name} are still in subwords ({mark} is on {len(marked):,} of {worded:,} lines, "
+                f"first on line {marked[0]}); join the pieces into words, with the tool that split them"
+            )
