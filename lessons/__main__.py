@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from lessons.runner.parent import TIME_LIMIT
 from lessons.runner.workspace import mention_notebooks
+from minitransformer.console.start_up import end_of_imports
 from minitransformer.console.streams import is_broken_pipe, leave_broken_pipe, use_utf8
 from minitransformer.errors import UserError, one_line
 
@@ -96,6 +97,7 @@ def _train(flags: Sequence[str]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     use_utf8()
+    end_of_imports()
     try:
         mention_notebooks()
         status = _train(argv[1:]) if argv[:1] == ["train"] else _run(_parser().parse_args(argv))

@@ -1,5 +1,9 @@
 """The Transformer of "Attention Is All You Need", on our own autograd engine. Start reading at `model.py`."""
 
+from minitransformer.console.start_up import start_of_imports
+
+start_of_imports()
+
 import importlib
 from typing import TYPE_CHECKING, Any
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import tyro
 
 from minitransformer.console.flags import Files
+from minitransformer.console.start_up import end_of_imports
 from minitransformer.console.streams import is_broken_pipe, leave_broken_pipe, say, use_utf8
 from minitransformer.errors import UserError, flag
 from minitransformer.fast.choose import is_out_of_memory
@@ -36,6 +37,7 @@ def run_command(
 ) -> int:
     """Parse the flags, run the command, and return the exit status."""
     use_utf8()
+    end_of_imports()
     keep_freed_memory()
     try:
         function(parse_flags(program or f"python -m minitransformer.{name}", flags, argv))

@@ -1,1 +1,1 @@
-"""What the commands need of the terminal and of Python: flags, streams, and the right `autograd`."""
+"""What the commands need of the terminal and of Python: flags, streams and start-up."""

@@ -5,6 +5,7 @@ import errno
 import io
 import os
 import shlex
+import signal
 import sys
 from pathlib import Path
 from unittest import mock
@@ -91,6 +92,14 @@ def test_the_closing_command_can_be_pasted_and_a_name_cannot_turn_the_line_aroun
     assert load(shlex.split(result.err.splitlines()[-1].partition("translate ")[2].partition("translate ")[2])[0])
     assert "\u202e" not in command("translate", "run\u202etxt.exe").refusal()
     assert "not valid UTF-8" in command("train", *merged(*small, "--out", os.fsdecode(b"run\xe4"))).refusal()
+
+
+@posix_only
+def test_ctrl_c_during_the_imports_gives_no_traceback(here):
+    Path("tyro.py").write_text("import os, signal, time\nos.kill(os.getpid(), signal.SIGINT)\ntime.sleep(9)\n")
+    for arguments in (["minitransformer.train", "--steps", 1], ["lessons", "check"]):
+        assert python("-m", *arguments) == (-signal.SIGINT, "", "")
+    assert "KeyboardInterrupt" in python("-c", "import minitransformer.train").err  # a program keeps its own handler
 
 
 @posix_only
