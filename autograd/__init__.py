@@ -21,6 +21,7 @@ from autograd.functions import (
     matmul,
     maximum,
     minimum,
+    op,
     pad,
     relu,
     sigmoid,
@@ -33,7 +34,7 @@ from autograd.functions import (
     where,
 )
 from autograd.gradcheck import GradcheckError, gradcheck
-from autograd.tensor import Tensor, op
+from autograd.tensor import Tensor
 
 __all__ = [
     "GradcheckError",

@@ -9,6 +9,7 @@ import numpy as np
 
 Array: TypeAlias = Any  # a numpy.ndarray or a cupy.ndarray; a Tensor while an op is replayed for a second derivative
 Backward: TypeAlias = Callable[[Array], Sequence[Array | None]]  # the output's gradient -> one gradient for each input
+ArrayOp: TypeAlias = Callable[..., tuple[Array, Backward]]  # arrays -> the output, and its backward
 Axis: TypeAlias = int | tuple[int, ...] | None
 
 
@@ -25,7 +26,7 @@ def array_module(*arrays: Array) -> Any:
     for x in arrays:
         if hasattr(x, "requires_grad"):
             return sys.modules["autograd.functions"]
-    return sys.modules["cupy"] if any(device_of(x) == "cuda" for x in arrays) else np
+    return sys.modules["cupy"] if "cuda" in map(device_of, arrays) else np
 
 
 def check_same_device(name: str, values: Iterable[object]) -> None:

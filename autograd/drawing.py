@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -54,22 +55,20 @@ def draw_graph(tensor: Tensor, names: Mapping[str, Tensor] | None = None) -> Fig
 
 
 def _boxes(tensor: Tensor, names: Mapping[str, Tensor]) -> list[Box]:
-    """A box for each value, after the boxes of its inputs."""
+    """A box for each op, after those of the ops before it. Leaves and constants are found among their `inputs`."""
     if not tensor.requires_grad:
         raise RuntimeError("this Tensor has no graph: it depends on none that requires a gradient")
-    nodes = topological_order([tensor.source])
+    nodes: list[Any] = topological_order([tensor.source])
     if len(nodes) > MAX_OPS:
         raise ValueError(f"this graph has {len(nodes):,} ops, and a picture holds {MAX_OPS}; draw a part of it")
     for node in nodes:
-        if node.backward is None:
-            raise RuntimeError("backward has already freed this graph; call draw_graph before it")
         if node.replay is None:
-            raise RuntimeError(f"{node.name} is a fused op, which keeps no values to draw; use its plain version")
+            why = "is a fused op; use its plain version" if node.backward else "was freed by backward; draw before it"
+            raise RuntimeError(f"there are no values to draw, because {node.name} {why}")
 
-    # A node stores no value, but its `replay` holds the op's arguments; see `apply` in tensor.py.
-    replays: dict[Any, Any] = {node: node.replay for node in nodes}
-    arguments = {node: replay.args[1] for node, replay in replays.items()}
-    used = [x for listed in arguments.values() for x in listed if isinstance(x, Tensor) and x.requires_grad]
+    # A node stores no value, but its `replay` holds the op's arguments; see recording.py.
+    arguments = {node: [x for x in node.replay.args[1] if isinstance(x, Tensor)] for node in nodes}
+    used = [x for listed in arguments.values() for x in listed if x.requires_grad]
     tensors = {x.source: x for x in (*used, tensor)}
     gradients = grad(tensor, list(tensors.values()), np.ones(tensor.shape), retain_graph=True, allow_unused=True)
     name_of = {x.source: name for name, x in names.items()}
@@ -80,16 +79,11 @@ def _boxes(tensor: Tensor, names: Mapping[str, Tensor]) -> list[Box]:
         lines = [title, f"value {_numbers(x.data)}", f"grad  {'none' if gradient is None else _numbers(gradient.data)}"]
         boxes[source] = Box(lines, "op" if x.node else "leaf")
 
-    ordered = [box for box in boxes.values() if box.kind == "leaf"]
     for node in nodes:
         for x in arguments[node]:
-            if isinstance(x, Tensor) and x.requires_grad:
-                boxes[node].inputs.append(boxes[x.source])
-            elif isinstance(x, Tensor):
-                ordered.append(Box([name_of.get(x.source, "constant"), _numbers(x.data)], "constant"))
-                boxes[node].inputs.append(ordered[-1])
-        ordered.append(boxes[node])
-    return ordered
+            as_constant = Box([name_of.get(x.source, "constant"), _numbers(x.data)], "constant")
+            boxes[node].inputs.append(boxes[x.source] if x.requires_grad else as_constant)
+    return [boxes[source] for source in nodes or [tensor]]
 
 
 def _numbers(array: Array) -> str:
@@ -102,7 +96,7 @@ def _numbers(array: Array) -> str:
 
 def _columns(boxes: list[Box]) -> list[list[Box]]:
     """From the result back. Each box stands as close to its users as it can, and every arrow spans one column."""
-    depth = dict.fromkeys(boxes, 0)
+    depth = defaultdict[Box, int](int)
     for box in reversed(boxes):
         for source in box.inputs:
             depth[source] = max(depth[source], depth[box] + 1)

@@ -1,48 +1,88 @@
-"""NumPy's functions, for Tensors. This is also the module that `array_module` returns for a Tensor."""
+"""Functions on Tensors: `op`, which makes your own, and NumPy's. `array_module` returns this module for a Tensor."""
 
+import functools
+import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, Never
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 
-from autograd.backend import Axis, array_module, device_of
-from autograd.mistakes import check_keywords
+from autograd.backend import ArrayOp, array_module, device_of
 from autograd.ops import arithmetic, elementwise, indexing, linalg, shaping
-from autograd.tensor import ArrayOp, Tensor, apply, operands, unwrap
+from autograd.protocols import numpy_keywords, unwrap
+from autograd.tensor import Tensor, apply, operands
+
+TensorOp: TypeAlias = Callable[..., Tensor]
+
+
+@overload
+def op(function: ArrayOp, *, fused: bool = False, new_gradients: bool = False) -> TensorOp: ...
+@overload
+def op(*, fused: bool = False, new_gradients: bool = False) -> Callable[[ArrayOp], TensorOp]: ...
+def op(function: ArrayOp | None = None, *, fused: bool = False, new_gradients: bool = False) -> Any:
+    """Turn a function on arrays, which returns its value and its backward, into a function on Tensors.
+
+    >>> @op
+    ... def cube(x):
+    ...     return x**3, lambda dy: (dy * 3 * x**2,)
+    >>> x = Tensor(2.0, requires_grad=True)
+    >>> cube(x).backward()
+    >>> float(x.grad)
+    12.0
+
+    The inputs come first, then any options. The backward returns a tuple with a gradient for each input; the engine
+    sums away any broadcasting. Neither may write to an input or to `dy`.
+
+    For a second derivative the function runs again, on Tensors, so it should use only operators, Tensor's methods and
+    `array_module(x)`, or else call other ops when its input is a Tensor. An op that does neither is declared `fused`:
+    it then refuses, and the graph does not keep its inputs.
+
+    `new_gradients` promises that each gradient returned is a new array, which other ops may then add into.
+    """
+    if function is None:
+        return functools.partial(op, fused=fused, new_gradients=new_gradients)
+
+    @functools.wraps(function)
+    def on_tensors(*arguments: Any, **options: Any) -> Tensor:
+        if any(isinstance(value, Tensor) for value in options.values()):  # gradients are matched to inputs by position
+            bound = inspect.signature(function).bind(*arguments, **options)
+            bound.apply_defaults()
+            arguments, options = bound.args, bound.kwargs
+            if any(isinstance(value, Tensor) for value in options.values()):
+                raise TypeError(f"{on_tensors.__name__}: pass Tensors by position, not as keyword-only options")
+        return apply(function, *arguments, _fused=fused, _new_gradients=new_gradients, **options)
+
+    return on_tensors
 
 
 def asarray(x: Any) -> Tensor:
     return x if isinstance(x, Tensor) else Tensor(x)
 
 
-def _of_one(array_op: ArrayOp) -> Callable[[Any], Tensor]:
-    """Make a function of an op that has one input. It takes a Tensor, an array, a list or a number."""
+def _as_function(method: TensorOp) -> TensorOp:
+    """Make `exp(x)` out of `x.exp()`. The function also takes an array, a list or a number."""
 
-    def function(x: Any) -> Tensor:
-        return apply(array_op, asarray(x))
+    @functools.wraps(method, assigned=("__name__", "__doc__"))
+    def function(x: Any, *arguments: Any, **options: Any) -> Tensor:
+        return method(asarray(x), *arguments, **options)
 
-    function.__name__ = function.__qualname__ = array_op.__name__  # for error messages, and for pickle
+    function.__qualname__ = method.__name__  # the name by which pickle finds it
     return function
 
 
-exp = _of_one(elementwise.exp)
-log = _of_one(elementwise.log)
-log1p = _of_one(elementwise.log1p)
-sqrt = _of_one(elementwise.sqrt)
-sin = _of_one(elementwise.sin)
-cos = _of_one(elementwise.cos)
-tanh = _of_one(elementwise.tanh)
-sigmoid = _of_one(elementwise.sigmoid)
-relu = _of_one(elementwise.relu)
-softplus = _of_one(elementwise.softplus)
-
-
-def softmax(x: Any, axis: Axis = -1, **others: Never) -> Tensor:
-    return asarray(x).softmax(axis, **others)
-
-
-def log_softmax(x: Any, axis: Axis = -1, **others: Never) -> Tensor:
-    return asarray(x).log_softmax(axis, **others)
+exp = _as_function(Tensor.exp)
+log = _as_function(Tensor.log)
+log1p = _as_function(op(elementwise.log1p))
+sqrt = _as_function(Tensor.sqrt)
+sin = _as_function(Tensor.sin)
+cos = _as_function(Tensor.cos)
+tanh = _as_function(Tensor.tanh)
+sigmoid = _as_function(Tensor.sigmoid)
+relu = _as_function(Tensor.relu)
+softplus = _as_function(Tensor.softplus)
+clip = _as_function(Tensor.clip)
+softmax = _as_function(Tensor.softmax)
+log_softmax = _as_function(Tensor.log_softmax)
 
 
 def maximum(a: Any, b: Any) -> Tensor:
@@ -51,10 +91,6 @@ def maximum(a: Any, b: Any) -> Tensor:
 
 def minimum(a: Any, b: Any) -> Tensor:
     return apply(arithmetic.minimum, *operands(a, b))
-
-
-def clip(x: Any, min: Any = None, max: Any = None) -> Tensor:
-    return asarray(x).clip(min, max)
 
 
 def where(condition: Any, a: Any, b: Any) -> Tensor:
@@ -73,17 +109,17 @@ def broadcast_to(x: Any, shape: tuple[int, ...]) -> Tensor:
     return apply(shaping.broadcast_to, asarray(x), shape=shape)
 
 
-def concatenate(tensors: Iterable[Any], axis: int | None = 0, **others: Never) -> Tensor:
+@numpy_keywords
+def concatenate(tensors: Iterable[Any], axis: int | None = 0) -> Tensor:
     """Join along an existing axis; with `axis=None`, flatten first."""
-    check_keywords("concatenate", others)
     if axis is None:
         return concatenate([asarray(x).reshape(-1) for x in operands(*tensors)])
     return apply(shaping.concatenate, *operands(*tensors), axis=axis)
 
 
-def stack(tensors: Iterable[Any], axis: int = 0, **others: Never) -> Tensor:
+@numpy_keywords
+def stack(tensors: Iterable[Any], axis: int = 0) -> Tensor:
     """Join along a new axis."""
-    check_keywords("stack", others)
     return apply(shaping.stack, *map(asarray, operands(*tensors)), axis=axis)
 
 

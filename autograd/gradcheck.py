@@ -1,8 +1,8 @@
 """Check a backward against the definition of the derivative, (f(x + eps) - f(x - eps)) / (2 eps)."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from autograd import context
 from autograd.backend import Array, device_of, is_floating, to_device
 from autograd.derivatives import grad
-from autograd.tensor import Tensor, op
+from autograd.functions import op
+from autograd.tensor import Tensor
 
 
 class GradcheckError(AssertionError):
@@ -47,7 +48,8 @@ def gradcheck(
     with ExitStack() as loans, context.recording(True):
         for x in arguments:  # in float32, rounding would drown a difference taken over so small a step
             if isinstance(x, Tensor) and is_floating(x.dtype):
-                loans.enter_context(_holding(x, x.data.astype(np.float64, copy=False)))
+                loans.callback(setattr, x, "_data", x.data)  # x gets its own array back at the end
+                x._data = x.data.astype(np.float64, copy=False)
         mismatch = find_mismatch(function, arguments)
         if mismatch is None or not raise_exception:
             return mismatch is None
@@ -65,13 +67,7 @@ def gradcheck(
 
 
 def _mismatch(
-    function: Callable[..., Any],
-    arguments: list[Any],
-    eps: float,
-    atol: float,
-    rtol: float,
-    max_elements: int | None,
-    seed: int,
+    function: Any, arguments: list[Any], eps: float, atol: float, rtol: float, max_elements: int | None, seed: int
 ) -> str | None:
     """Describe the first element whose two derivatives differ, if there is one."""
     rng = np.random.default_rng(seed)
@@ -84,10 +80,12 @@ def _mismatch(
         return outputs
 
     def outputs_after_nudge(x: Tensor, element: tuple[int, ...], step: float) -> list[Array]:
-        nudged = x.data.copy()
-        nudged[element] += step
-        with _holding(x, nudged):  # still recording, because the function may itself call grad
-            return [np.array(to_device(y.data, "cpu"), float) for y in run()]
+        original = x.data
+        x._data = original.copy()  # x stays the same Tensor, so a function that reaches it through a model sees this
+        x._data[element] += step
+        outputs = [np.array(to_device(y.data, "cpu"), float) for y in run()]  # recorded: the function may call grad
+        x._data = original
+        return outputs
 
     outputs = run()
     cotangents = [rng.standard_normal(y.shape) for y in outputs]
@@ -110,13 +108,3 @@ def _mismatch(
                     f"backward gives {by_backward[element]:.8g}, finite differences give {measured:.8g}"
                 )
     return None
-
-
-@contextmanager
-def _holding(x: Tensor, array: Array) -> Iterator[None]:
-    """Lend x another array. It stays the same Tensor, so a function that reaches it through a model sees the change."""
-    original, x._data = x._data, array
-    try:
-        yield
-    finally:
-        x._data = original

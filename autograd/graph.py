@@ -6,7 +6,6 @@ user made). Edges never point forward, so the graph has no reference cycle and i
 
 import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -85,15 +84,10 @@ def backpropagate(
         totals.add(source, gradient)
 
     for node, edges in reversed(steps.items()):
-        if node not in totals.sums:  # none of its users sent a gradient
-            continue
-        backward = _take_backward(node, retain_graph, create_graph)
-        with totals.lend_buffers(edges):
-            gradients = backward(totals.take(node))  # multiply by the local derivatives
-        _check_returned(gradients, edges, node.name)
-        for edge in edges:
-            if (gradient := gradients[edge.position]) is not None:
-                totals.add(edge.source, _fit(gradient, edge, node.name), node.new_gradients)  # add over the users
+        if node in totals.sums:  # some user sent it a gradient
+            dy = totals.take(node)
+            for source, dx in _run_backward(node, edges, dy, totals, retain_graph, create_graph):  # dx = dy * slope
+                totals.add(source, dx)  # a value that was used twice gets the sum
 
     return {source: total for source, total in totals.sums.items() if totals.is_target(source)}
 
@@ -109,13 +103,11 @@ class Totals:
     def is_target(self, source: Any) -> bool:
         return not isinstance(source, Node) if self.targets is None else source in self.targets
 
-    def add(self, source: Any, gradient: Array, is_new: bool = False) -> None:
+    def add(self, source: Any, gradient: Array) -> None:
         """Add into `sums`; or, for a leaf when no targets were named, into its `.grad`."""
         if isinstance(source, Node) or self.targets is not None:
             # Not +=, because an op may send the same array to two inputs.
             self.sums[source] = self.sums[source] + gradient if source in self.sums else gradient
-            if is_new:
-                self.unshared.add(source)
         elif source.grad is None:
             source.grad = array_module(gradient).array(gradient)  # a copy: gradients never share memory
         else:
@@ -125,12 +117,9 @@ class Totals:
         """A node's finished sum. Unless it is a target it is forgotten, to free its memory."""
         return self.sums[node] if self.is_target(node) else self.sums.pop(node)
 
-    def lend_buffers(self, edges: list[Edge]) -> AbstractContextManager[None]:
-        """Tell a backward which inputs want a gradient, and let it add straight into their sums where that is safe."""
-        return context.set_to(context.wanted_inputs, {edge.position: self._buffer(edge.source) for edge in edges})
-
-    def _buffer(self, source: Any) -> Array | None:
-        total = self.sums[source] if source in self.unshared else None
+    def buffer(self, source: Any) -> Array | None:
+        """The sum so far, if a backward may safely add straight into it. This only saves time and memory."""
+        total = self.sums.get(source) if source in self.unshared else None
         if self.targets is None and not isinstance(source, Node):
             total = source.grad
         return total if device_of(total) else None  # only an array can be added into: not a number, nor a Tensor
@@ -146,14 +135,26 @@ def _plan(roots: list[Any], is_target: Callable[[Any], bool], replayed: bool) ->
     return steps
 
 
-def _take_backward(node: Node, retain_graph: bool, create_graph: bool) -> Backward:
-    """A backward runs only once. So if the graph is to be kept, run the op again to get a fresh one."""
-    if node.replay and (retain_graph or create_graph):
-        return node.replay(create_graph)
-    assert node.backward is not None
-    backward, node.backward, node.replay = node.backward, None, None  # frees what the op had saved
-    node.checksums.clear()
-    return backward
+def _run_backward(
+    node: Node, edges: list[Edge], dy: Array, totals: Totals, retain_graph: bool, create_graph: bool
+) -> list[tuple[Any, Array]]:
+    """Give `dy` to a node's backward. Return each input's place in the graph, with the gradient that it is sent."""
+    if node.replay and (retain_graph or create_graph):  # a backward runs only once, so run the op again for a fresh one
+        backward = node.replay(create_graph)
+    else:
+        assert node.backward is not None
+        backward, node.backward, node.replay = node.backward, None, None  # frees what the op had saved
+        node.checksums.clear()
+
+    # The backward may ask which inputs want a gradient (`needs_grad`), and borrow their sums (`grad_buffer`).
+    with context.set_to(context.wanted_inputs, {edge.position: totals.buffer(edge.source) for edge in edges}):
+        gradients = backward(dy)
+    if not isinstance(gradients, tuple | list) or len(gradients) <= edges[-1].position:
+        raise TypeError(f"the backward of {node.name} must return a tuple with one gradient for each input")
+    edges = [edge for edge in edges if gradients[edge.position] is not None]
+    if node.new_gradients:
+        totals.unshared.update(edge.source for edge in edges)
+    return [(edge.source, _fit(gradients[edge.position], edge, node.name)) for edge in edges]
 
 
 def unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
@@ -176,11 +177,6 @@ def _fit(gradient: Array, edge: Edge, name: str) -> Array:
             )
         gradient = unbroadcast(widened(gradient), edge.shape)
     return gradient if gradient.dtype == edge.dtype else gradient.astype(edge.dtype)
-
-
-def _check_returned(gradients: object, edges: list[Edge], name: str) -> None:
-    if not isinstance(gradients, tuple | list) or len(gradients) <= edges[-1].position:
-        raise TypeError(f"the backward of {name} must return a tuple with one gradient for each input")
 
 
 def _check_usable(node: Node, replayed: bool) -> None:

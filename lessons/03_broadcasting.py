@@ -323,15 +323,16 @@ exercises(3)
 # ## The library's code
 #
 # `unbroadcast` does both kinds of sum in one call. `backpropagate` is your walk, with each chore given to a function of
-# its own. `_plan` puts the Nodes in order, and leaves out branches that nobody asked about. `_fit` is point 2. `Totals`
-# is our `totals`, and its `add` holds point 4. You can skip `lend_buffers`, which only saves time and memory, and
-# `create_graph`, which is for the second derivatives of lesson 05.
+# its own. `_plan` puts the Nodes in order, and leaves out branches that nobody asked about. `_run_backward` calls one
+# Node's backward, and hands each gradient to `_fit`, which is point 2. `Totals` is our `totals`, and its `add` holds
+# point 4. You can skip `buffer` and `unshared`, which only save time and memory, and `create_graph`, which is for the
+# second derivatives of lesson 05.
 
 # %%
-from autograd.graph import Totals, _fit, _plan, backpropagate, unbroadcast
+from autograd.graph import Totals, _fit, _plan, _run_backward, backpropagate, unbroadcast
 from autograd.ops import reduction
 
-source(unbroadcast, backpropagate, _plan, _fit, Totals, reduction.mean, reduction._spread)
+source(unbroadcast, backpropagate, _plan, _run_backward, _fit, Totals, reduction.mean, reduction._spread)
 
 # %% [markdown]
 # To remember:

@@ -338,7 +338,7 @@ exercises(5)
 # %%
 from autograd.gradcheck import _mismatch
 from autograd.ops import shaping
-from autograd.tensor import _replay
+from autograd.recording import _replay
 
 source(gradcheck, _mismatch, grad, _replay, shaping.transpose)
 

@@ -109,9 +109,9 @@ for file, time in by_file.most_common(8):
 # %% [markdown]
 # The matrix products are in `linalg.py`. Their share answers the prediction for this machine. (It can exceed our
 # estimate, since not every product runs at the rate that we measured.) The other lines are the engine's own
-# book-keeping, in `graph.py` and `tensor.py`, and small ops: `indexing.py` only moves rows about, and `arithmetic.py`
-# works element by element. If time went by FLOPs, all of those together would get less than 5%. What else does an op
-# spend time on?
+# book-keeping, in `graph.py`, `recording.py` and `tensor.py`, and small ops: `indexing.py` only moves rows about, and
+# `arithmetic.py` works element by element. If time went by FLOPs, all of those together would get less than 5%. What
+# else does an op spend time on?
 #
 # ## Counting the bytes
 #

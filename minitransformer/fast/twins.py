@@ -18,8 +18,8 @@ from minitransformer.kernels import Kernels
 from minitransformer.model import Transformer
 
 FINGERPRINTS: dict[str, str] = {
-    "autograd/functions.py": "1074b3e579053f34",
-    "autograd/graph.py": "8d6075c29515dec3",
+    "autograd/functions.py": "81de8b733995b1f8",
+    "autograd/graph.py": "37bd8828e8a16aa5",
     "autograd/ops/arithmetic.py": "385a61d0c4f21744",
     "autograd/ops/elementwise.py": "4734e6b7686e005f",
     "autograd/ops/indexing.py": "3655cbc79ba02682",
@@ -27,7 +27,9 @@ FINGERPRINTS: dict[str, str] = {
     "autograd/ops/probability.py": "524f07457c8560d3",
     "autograd/ops/reduction.py": "bc6370ea5dec9a52",
     "autograd/ops/shaping.py": "011f79344980d5a0",
-    "autograd/tensor.py": "5626061fdbfc7e4d",
+    "autograd/protocols.py": "3285e860c9bbad03",
+    "autograd/recording.py": "d9f54198b9282f31",
+    "autograd/tensor.py": "cc7541772fe67be6",
     "minitransformer/decoding/cache.py": "127aad248ea8c09c",
     "minitransformer/decoding/search.py": "91952bdab8bc39a3",
     "minitransformer/kernels.py": "79d66a7f4f45dfbf",
@@ -43,7 +45,7 @@ FINGERPRINTS: dict[str, str] = {
     "minitransformer/parts.py": "f0e33a879c7ec095",
     "minitransformer/sublayers.py": "e769f05431ab7f3b",
     "minitransformer/tasks/generation/model.py": "acccad12a94e6643",
-    "minitransformer/training/trainer.py": "3b94de5ed718b798",
+    "minitransformer/training/trainer.py": "fe85b2a28511893a",
     "minitransformer/variations/muon.py": "5d08907b13e02b12",
 }
 
@@ -56,7 +58,8 @@ class Twin(NamedTuple):
 def _twin(written: str, ops: str = "", fields: str = "") -> Twin:
     files = {f"minitransformer/{name}.py" for name in written.split()}
     if ops:  # every formula on Tensors goes through the seam and through these
-        files |= {"minitransformer/kernels.py", *(f"autograd/{name}.py" for name in ("tensor", "functions", "graph"))}
+        engine = ("tensor", "protocols", "recording", "functions", "graph")
+        files |= {"minitransformer/kernels.py", *(f"autograd/{name}.py" for name in engine)}
     return Twin(files | {f"autograd/ops/{name}.py" for name in ops.split()}, set(fields.split()))
 
 

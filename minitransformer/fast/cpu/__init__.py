@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor, is_grad_enabled, op
-from autograd.tensor import ArrayOp, TensorOp, unwrap
+from autograd.backend import ArrayOp
+from autograd.functions import TensorOp
+from autograd.protocols import unwrap
 from minitransformer.fast.cpu import attention, embedding, feed_forward, layer_norm, loss
 from minitransformer.fast.cpu.step_attention import StepLayout, step_attention
 from minitransformer.fast.twins import Fused

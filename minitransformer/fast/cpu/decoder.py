@@ -8,7 +8,7 @@ follows the forks. Most hypotheses soon die out, and a slot that none can see is
 import numpy as np
 
 from autograd import Tensor, log_softmax, no_grad
-from autograd.tensor import unwrap
+from autograd.protocols import unwrap
 from minitransformer.fast.cpu.best_tokens import best_tokens
 from minitransformer.fast.cpu.step_attention import StepLayout, split_heads
 from minitransformer.layers.packing import Layout, Packed

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from autograd import Tensor
-from autograd.tensor import unwrap
+from autograd.protocols import unwrap
 from minitransformer.fast.cpu.short_attention import softmax
 from minitransformer.layers.attention import Extras
 from minitransformer.layers.packing import Layout
