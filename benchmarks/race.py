@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +48,11 @@ def race(sides: Sequence[Callable[[], Side]], turns: Sequence[Any], warm_up: int
         by_turn = [[process.submit(_take_turn, turn).result() for process in processes] for turn in turns]
     by_side = zip(*by_turn[warm_up:], strict=True)
     return [Outcome([x[0] for x in side], [x[1] for x in side], side[-1][2]) for side in by_side]
+
+
+def alone(side: Callable[..., Side], *arguments: Any) -> Outcome:
+    """One turn of one side, in a new process."""
+    return race([partial(side, *arguments)], [None], warm_up=0)[0]
 
 
 def ratios(ours: Outcome, peer: Outcome) -> list[float]:

@@ -4,6 +4,7 @@ import importlib.metadata
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import get_args
 
 import tyro
 from rich.console import Console
@@ -11,8 +12,8 @@ from rich.table import Table
 from rich.text import Text
 from threadpoolctl import threadpool_info
 
-from benchmarks.cpu import commands, growth, pretrained, time_to_score, training, translation
-from benchmarks.cpu.options import Options
+from benchmarks.cpu import commands, data, growth, pretrained, time_to_score, training, translation, workers
+from benchmarks.cpu.options import Options, Part
 from benchmarks.rows import Row
 from minitransformer import UserError
 
@@ -25,6 +26,9 @@ PARTS: dict[str, Callable[[Options], Iterator[Row]]] = {
     **{f"train-{preset}": partial(training.beside_pytorch, preset) for preset in ("tiny", "base")},
     "train-long": training.long_lines,
     "growth": growth.growth,
+    "tenfold": growth.tenfold,
+    "workers": workers.two_workers,
+    "data-scale": data.at_wmt_size,
 }
 
 
@@ -55,8 +59,9 @@ def _setting(options: Options) -> str:
         for x in threadpool_info()
         if x["user_api"] == "blas"
     ]
+    peers = ("torch", "ctranslate2", "transformers") if {*options.parts} & {*get_args(Part)} else ()
     try:
-        versions = [f"{x} {importlib.metadata.version(x)}" for x in ("numpy", "torch", "ctranslate2", "transformers")]
+        versions = [f"{x} {importlib.metadata.version(x)}" for x in ("numpy", *peers)]
     except importlib.metadata.PackageNotFoundError as error:
         raise UserError(f"{error.name} is not installed; install the extra `peers`") from error
     return ", ".join([f"{options.threads} threads", "float32", *blas, *versions])

@@ -25,16 +25,17 @@ Part = Literal[
     "train-long",
     "growth",
 ]
+Extra = Literal["tenfold", "workers", "data-scale"]  # these need no peer, and run only when they are named
 
 
 @dataclass(frozen=True)
 class Options:
     """Run us and each peer in turn on the same work. Let nothing else run meanwhile."""
 
-    parts: tuple[Part, ...] = get_args(Part)
-    """Which of the measurements to make."""
+    parts: tuple[Literal[Part, Extra], ...] = get_args(Part)
+    """Which of the measurements to make. tenfold, workers and data-scale run only if they are named."""
     data_dir: Path | None = None
-    """A folder that holds multi30k/; otherwise it is downloaded."""
+    """A folder that holds multi30k/; otherwise it is downloaded. data-scale needs wmt14-train-sample/ in it."""
     run: Path | None = None
     """The trained run that start and translate-run use (otherwise the one that quality trains)."""
     out: Path = Path("runs/bench")

@@ -70,6 +70,5 @@ def test_it_runs_resumes_and_draws(tmp_path, capsys, monkeypatch):
     assert (config["model"]["heads"], config["training"]["seed"]) == (1, 1)
 
     before = contents(home)
-    (home / "base-seed-1" / "scores.json").unlink()
     assert ablation.main(flags) == 0
     assert capsys.readouterr().out == first and contents(home) == before

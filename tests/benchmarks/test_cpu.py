@@ -1,12 +1,16 @@
 """The parts of `make bench` that its ratios rest on. Nothing here depends on a time."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 
 from autograd import context
 from autograd.ops import linalg
+from benchmarks.cpu.__main__ import PARTS
 from benchmarks.cpu.arithmetic import forward_flops
 from benchmarks.cpu.compare import describe, speed_ratio
+from benchmarks.cpu.options import Extra, Options
 from benchmarks.race import Outcome
 from minitransformer import Transformer
 from tests.support import SMALL_MODEL, random_pairs
@@ -20,6 +24,10 @@ def test_the_count_of_flops_is_what_the_plain_model_multiplies():
     multiplied = sum(2 * a.size * b.shape[-1] for a, b in products)
     masked_half = c.layers * 3 * 2 * 7 * 7 * c.d_model
     assert forward_flops(c, batch.source.lengths, batch.target.lengths) == multiplied - masked_half
+
+
+def test_every_part_can_be_named_and_the_extra_ones_run_only_then():
+    assert [*PARTS] == [*Options().parts, *get_args(Extra)]
 
 
 def test_a_search_of_one_step_has_one_hypothesis():
