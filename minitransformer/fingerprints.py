@@ -9,8 +9,8 @@ from importlib import resources
 from typing import Any
 
 FINGERPRINTS: dict[str, str] = {
-    "autograd/functions.py": "1074b3e579053f34",
-    "autograd/graph.py": "8d6075c29515dec3",
+    "autograd/functions.py": "81de8b733995b1f8",
+    "autograd/graph.py": "37bd8828e8a16aa5",
     "autograd/ops/arithmetic.py": "385a61d0c4f21744",
     "autograd/ops/elementwise.py": "4734e6b7686e005f",
     "autograd/ops/indexing.py": "3655cbc79ba02682",
@@ -18,7 +18,9 @@ FINGERPRINTS: dict[str, str] = {
     "autograd/ops/probability.py": "524f07457c8560d3",
     "autograd/ops/reduction.py": "bc6370ea5dec9a52",
     "autograd/ops/shaping.py": "011f79344980d5a0",
-    "autograd/tensor.py": "5626061fdbfc7e4d",
+    "autograd/protocols.py": "3285e860c9bbad03",
+    "autograd/recording.py": "d9f54198b9282f31",
+    "autograd/tensor.py": "cc7541772fe67be6",
     "minitransformer/base.py": "b400c7d047977a38",
     "minitransformer/decoding/cache.py": "d594fd8b6fbbc64b",
     "minitransformer/decoding/search.py": "ae790b098d0ad9e5",

@@ -20,7 +20,8 @@ class Twin(NamedTuple):
 def _twin(written: str, ops: str = "", fields: str = "") -> Twin:
     files = {f"minitransformer/{name}.py" for name in written.split()}
     if ops:  # every formula on Tensors goes through the seam and through these
-        files |= {"minitransformer/kernels.py", *(f"autograd/{name}.py" for name in ("tensor", "functions", "graph"))}
+        engine = ("tensor", "protocols", "recording", "functions", "graph")
+        files |= {"minitransformer/kernels.py", *(f"autograd/{name}.py" for name in engine)}
     return Twin(files | {f"autograd/ops/{name}.py" for name in ops.split()}, set(fields.split()))
 
 

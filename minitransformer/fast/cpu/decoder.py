@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor, log_softmax, no_grad
-from autograd.tensor import unwrap
+from autograd.protocols import unwrap
 from minitransformer.decoding.search import best_of
 from minitransformer.fast.cpu.best_tokens import best_tokens
 from minitransformer.fast.cpu.step_attention import StepLayout, split_heads, step_attention
