@@ -79,7 +79,7 @@ def gradients_and_kernels(options: Options) -> Iterator[Row]:
 def _replays(kernels: CudaKernels, config: ModelConfig) -> bool:
     """It stays on only if it has agreed with the ordinary path."""
     trainer = Trainer(Transformer(config, kernels).to("cuda"), optimizer="adam")
-    return math.isfinite(_last_loss(trainer, steps=1)) and trainer.replay.is_on
+    return math.isfinite(_last_loss(trainer, steps=1)) and bool(trainer.replay and trainer.replay.is_on)
 
 
 def _named_parts(kernels: CudaKernels) -> Iterator[Row]:
