@@ -33,7 +33,7 @@ FINGERPRINTS: dict[str, str] = {
     "minitransformer/layers/layer_norm.py": "b1854da6bef661a9",
     "minitransformer/layers/loss.py": "80ace09ec17efb67",
     "minitransformer/layers/packing.py": "8da5db035d42166c",
-    "minitransformer/model.py": "c0477d344f6efa90",
+    "minitransformer/model.py": "41d205329d746897",
     "minitransformer/optim.py": "ad7e5637db113508",
     "minitransformer/positions.py": "0f7cc5b6f450fe1a",
     "minitransformer/sublayers.py": "151ab6d1a17ffa96",

@@ -6,6 +6,7 @@ from numpy.random import Generator
 from autograd import Tensor
 from minitransformer.base import Model
 from minitransformer.config import ModelConfig
+from minitransformer.layers.dropout import Noise
 from minitransformer.layers.packing import Layout, Packed
 from minitransformer.module import Module
 from minitransformer.sublayers import Input, Residual, Stack, make_attention, make_feed_forward
@@ -56,10 +57,10 @@ class Transformer(Model):
         cross = Layout(target.lengths, source.lengths, cross=True)  # but all of its source
         return self.decode(target.shifted_right(), self.encode(source), causal, cross)
 
-    def encode(self, source: Packed) -> Tensor:
+    def encode(self, source: Packed, noise: Noise | None = None) -> Tensor:
         """[S] ids -> [S, d], the memory that the decoder attends to."""
         layout = Layout(source.lengths, source.lengths)
-        with self.calling():
+        with self.calling(noise):
             return self.encoder(self.encoder_input(self.embedding, source.ids, layout), layout)
 
     def decode(self, previous: np.ndarray, memory: Tensor, causal: Layout, cross: Layout) -> Tensor:

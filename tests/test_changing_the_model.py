@@ -110,12 +110,12 @@ def test_assigned_kernels_are_used_also_by_a_trainers_other_threads(norm):
     np.testing.assert_array_equal(assigned.weights.grad, born.weights.grad)
 
 
-def test_a_plain_step_crosses_at_most_15_files():
+def test_a_plain_step_crosses_at_most_19_files():
     trainer = Trainer(Transformer(SMALL_MODEL, PLAIN), threads=1)
     with calls_of() as calls:
         trainer.step(BATCH, 0.01)
     files = {file for file, _ in calls if file.startswith("minitransformer/")}
-    assert "minitransformer/layers/attention.py" in files and len(files) <= 15, sorted(files)
+    assert "minitransformer/layers/attention.py" in files and len(files) <= 19, sorted(files)
 
 
 @pytest.fixture

@@ -30,6 +30,7 @@ def test_a_module_shows_its_tree_with_shapes_and_counts():
         "      w: [2, 5]",
         "  tied: dict, 3 parameters",
         "    out: [3]",
+        "  empty: Holder",
     ]
-    assert repr(Holder()) == "Holder, 0 parameters"
+    assert repr(Holder()) == "Holder"
     assert "0, 1, 2: DecoderLayer" in repr(Transformer(ModelConfig(20, layers=3, d_model=8, heads=2, d_ff=8)))

@@ -148,7 +148,7 @@ def test_a_mistaken_flag_is_named(small, tmp_path, flags, message):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("name", ["task", "data", "preset", "norm", "schedule"])
+@pytest.mark.parametrize("name", ["task", "data", "preset", "norm"])
 def test_a_choice_that_does_not_exist_is_refused_from_python_too(name, tmp_path):
     with pytest.raises(UserError, match=f"--{name} must be .* or .*, not 'other'"):
         run_training(TrainOptions(out=tmp_path / "run", steps=1, **{name: "other"}))

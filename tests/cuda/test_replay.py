@@ -8,8 +8,9 @@ import cupy
 import numpy as np
 import pytest
 
-from autograd import Tensor
 from minitransformer import PLAIN, LanguageModel, ModelConfig, Packed, Pairs, Trainer, Transformer
+from minitransformer.call import current_call
+from minitransformer.editing import intercept
 from minitransformer.fast import twins
 from minitransformer.fast.cuda import CudaKernels, replay
 from minitransformer.fast.cuda.tape import Tape
@@ -91,8 +92,12 @@ def test_a_language_model_is_replayed_too(played):
 
 
 class Doubled(FeedForward):
-    def __call__(self, x, noise=None):
-        return self.kernels.exact(super().__call__(x, noise)) * 2
+    def __call__(self, x):
+        return current_call().kernels.exact(super().__call__(x)) * 2
+
+
+class Same(FeedForward):
+    pass
 
 
 def swap_a_box(model):
@@ -111,8 +116,11 @@ def swap_a_box(model):
         (lambda t: setattr(t.model.embedding, "data", t.model.embedding.data * 2), True),
         (lambda t: setattr(t.model.encoder[0].self_attention.W_Q, "requires_grad", False), False),
         (lambda t: swap_a_box(t.model), False),
-        (lambda t: setattr(t.model.encoder[0].feed_forward, "activation", Tensor.tanh), False),
-        (lambda t: setattr(t.model.encoder[0].self_attention, "p", 0.2), False),
+        (lambda t: setattr(t.model.decoder[0].feed_forward, "__class__", Same), True),
+        (lambda t: intercept(t.model.decoder[0].residual_1.norm, lambda run: -run()), False),
+        (lambda t: setattr(t.model.decoder[0].residual_1.norm, "epsilon", 0.5), False),
+        (lambda t: setattr(t.model.encoder[0].feed_forward, "activation", lambda h, x: h.tanh()), False),
+        (lambda t: setattr(t.model.encoder[0].self_attention.attention, "p", 0.2), False),
         (lambda t: setattr(t.model, "kernels", replace(t.model.kernels, dropout=lambda x, p, key: x)), False),
         (lambda t: setattr(t.model, "kernels", PLAIN), False),
     ],

@@ -12,7 +12,8 @@ from minitransformer import PLAIN, PRESETS, ModelConfig, Trainer, Transformer
 from minitransformer.decoding.cache import CachedDecoder, UncachedDecoder
 from minitransformer.errors import say_once
 from minitransformer.fast import sizing
-from minitransformer.fast.cuda import CudaKernels, launch, self_check
+from minitransformer.fast.choose import choose_decoder
+from minitransformer.fast.cuda import CudaKernels, launch, papers, self_check
 from tests.cuda.helpers import EMULATED, PRECISIONS, each_precision, stand_in_only
 from tests.support import host, perturbed, random_pairs
 
@@ -83,7 +84,7 @@ def test_a_shape_that_is_not_covered_runs_plain_and_says_so_once(change, message
         ({"norm": "pre", "relu_dropout": 0.2, "d_k": 8}, []),
         (
             {"learned_positions": 32, "attention_dropout": 0.2},
-            ["positions: they are not the sinusoids", "attention: it has dropout"],
+            ["positions: they are not the paper's", "attention: it has dropout"],
         ),
     ],
 )
@@ -174,8 +175,8 @@ def test_every_preset_runs_fused_and_passes_the_check_with_room_to_spare(preset,
     config = PRESETS[preset]
     if EMULATED:  # a thread at a time is slow; the sizes that choose the kernels stay
         config = replace(config, vocab_size=100, d_ff=64)
-        monkeypatch.setattr(self_check, "SOURCE_LENGTHS", np.array([5, 2]))
-        monkeypatch.setattr(self_check, "TARGET_LENGTHS", np.array([3, 4]))
+        monkeypatch.setattr(papers, "SOURCE_LENGTHS", np.array([5, 2]))
+        monkeypatch.setattr(papers, "TARGET_LENGTHS", np.array([3, 4]))
     errors = self_check.differences(CudaKernels(precision=precision), config)
     assert all(error < self_check.TOLERANCES[precision] / 2 for error in errors.values()), errors
     assert not caplog.messages
@@ -214,3 +215,33 @@ def test_the_check_shows_its_progress_when_it_is_slow_and_compiles_no_backward_f
     assert not self_check.checked(CudaKernels(precision="float32"), CONFIG, training=False).failed
     assert "kernels, 3 of 9: self-attention\n" in capsys.readouterr().err
     assert names and not [x for x in names if any(word in x for word in ("backward", "adam", "entropy", "residual"))]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"kv_heads": 1, "positions": "rotary", "norm": "pre", "norm_kind": "rms", "activation": "swiglu"},
+        {"feed_forward": "moe:experts=2", "attention": "window:size=3"},
+        {
+            "biases": False,
+            "tied": False,
+            "scale_embedding": False,
+            "scale_scores": False,
+            "norm_kind": "layer:epsilon=1",
+        },
+    ],
+    ids=["llama", "experts and a window", "fields"],
+)
+@each_precision
+def test_the_later_blocks_train_and_decode_as_on_a_cpu(change, precision):
+    config, results = replace(CONFIG, **change), []
+    for kernels, device in ((CudaKernels(precision=precision), "cuda"), (PLAIN, "cpu")):
+        trainer = Trainer(model := Transformer(config, kernels).to(device), loss="z-loss", shard_tokens=999)
+        loss = float(trainer.step(BATCH, 0))
+        decoder = choose_decoder(model, 1)(model, BATCH.source.select(np.array([0])))
+        log_p = [host(decoder.step(np.array([[token]]))) for token in (-1, 3, 5)]
+        results.append([loss, *trainer.terms.values(), host(trainer.weights.grad), np.array(log_p)])
+    for ours, expected in zip(*results, strict=True):
+        assert np.linalg.norm(ours - expected) < {"float32": 1e-3, "bfloat16": 0.1}[precision] * np.linalg.norm(
+            expected
+        )

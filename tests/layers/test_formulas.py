@@ -35,6 +35,7 @@ def test_masks_work_in_float16_and_on_a_row_without_keys():
 @given(data=st.data())
 def test_multi_head_is_one_query_and_one_head_at_a_time(data):
     q, k, v, layout, heads, _ = data.draw(cases.ARGUMENTS["multi_head"])
+    k, v = (np.tile(x, q.shape[1] // k.shape[1]) for x in (k, v))  # all the heads may share one
     expected, row, first_key = np.zeros((len(q), v.shape[1])), 0, 0
     for queries, keys in zip(layout.query_lengths, layout.key_lengths, strict=True):
         for i in range(queries):

@@ -16,8 +16,9 @@ from tests.support import leaf
 
 def test_no_layer_is_left_out():
     """The model computes only through the seam's methods, and those are made of all the layers."""
-    methods = {name for name, member in vars(Kernels).items() if inspect.isfunction(member) and name[0] != "_"}
-    assert methods - {*Kernels.__dataclass_fields__, "exact"} == set(ARGUMENTS), "give each one a strategy in cases.py"
+    others = {"exact", "sinusoids", "nats", "intercepted", "threads", "shard_tokens", "twin_of", "replay"}
+    methods = {name for name in vars(Kernels) if inspect.isfunction(getattr(Kernels, name)) and name[0] != "_"}
+    assert methods - {*Kernels.__dataclass_fields__, *others} == set(kernels.METHODS) == set(ARGUMENTS) - {"add_norm"}
     seam = Path(kernels.__file__).read_text(encoding="utf-8")
     assert not [m.name for m in pkgutil.iter_modules(layers.__path__) if f"layers.{m.name} import" not in seam]
 

@@ -58,7 +58,8 @@ class CudaKernels(Fused):
         _require(ids.shape == positions.shape and _within(positions, 0, len(vectors)), "one position for each id")
         _require(_within(ids, START, len(table)), "ids that are in the table")
         _require(vectors.shape[1:] == table.shape[1:], "a vector for each position")
-        vectors = to_device(vectors.astype(FLOAT32, copy=False), "cuda")  # type: ignore[call-arg]
+        if isinstance(vectors, np.ndarray) or vectors.dtype != FLOAT32:
+            vectors = to_device(vectors.astype(FLOAT32), "cuda")
         return _embed(table, vectors=vectors, ids=ids, positions=positions, p=drop.p, key=drop.key, dtype=self.dtype)
 
     def linear(self, x: Tensor, W: Tensor, b: Tensor | None) -> Tensor:

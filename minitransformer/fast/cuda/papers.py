@@ -11,7 +11,6 @@ from minitransformer.base import Model
 from minitransformer.config import ModelConfig
 from minitransformer.fast.twins import TWINS
 from minitransformer.layers.packing import Packed
-from minitransformer.model import LanguageModel, Transformer
 from minitransformer.outline import behaviour, own_code
 
 FAILURES = (RuntimeError, TypeError, cupy.cuda.compiler.CompileException)
@@ -24,7 +23,7 @@ def is_the_papers(model: Model, *but: str) -> bool:
     kernels: Any = model.kernels
     kind, c = behaviour(model)[0], model.config
     is_all_fused = type(kernels).__module__ == __package__ and kernels.twins >= TWINS.keys() - {"adam", "muon", *but}
-    is_known = kind in (Transformer, LanguageModel) and c.kv_heads in (None, c.heads) and not own_code(model)
+    is_known = "decoder" in vars(model) and c.kv_heads in (None, c.heads) and not own_code(model)
     return is_all_fused and is_known and _plan(model) == _papers_plan(kind, c.layers, c.norm)
 
 
