@@ -124,7 +124,7 @@ def test_an_optimiser_may_replace_the_array_that_it_was_given():
         (lambda model: setattr(model.embedding, "data", np.zeros((1, 8))), "embedding"),
         (lambda model: setattr(model, "embedding", Tensor(model.embedding.data, True)), "embedding"),
         (lambda model: setattr(model, "scale", Tensor(1.0, True)), "scale"),
-        (lambda model: model.encoder.pop(), "encoder.1"),
+        (lambda model: model.encoder.layers.pop(), "encoder.1"),
     ],
 )
 def test_a_model_that_no_longer_fits_the_buffer_is_refused(change, name):
