@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor, no_grad
-from minitransformer import FAST_CPU, ModelConfig, Noise, Packed, Pairs, Transformer
+from minitransformer import FAST_CPU, ModelConfig, Module, MultiHeadAttention, Packed, Pairs, Positions, Transformer
 from minitransformer.data.grammar import synthetic_corpus
 from minitransformer.layers.packing import Layout
 from minitransformer.optim import Adam, inverse_sqrt_schedule
-from minitransformer.sublayers import Cache
 
 STORE = Path(__file__).with_suffix(".json")
 STEPS, WARMUP, PEAK, BATCH = 600, 40, 0.01, 32
@@ -54,24 +53,24 @@ def text() -> Text:
     return Text(words, training, validation, pack([english.split() for english in SAMPLES]))
 
 
-class Unmasked(Transformer):
-    def decode(
-        self,
-        previous: np.ndarray,
-        memory: Tensor,
-        causal: Layout,
-        cross: Layout,
-        noise: Noise | None = None,
-        cache: Cache | None = None,
-    ) -> Tensor:
-        return super().decode(previous, memory, Layout(causal.query_lengths, causal.key_lengths), cross, noise, cache)
+class Unmasked(Module):
+    """Stands in for an attention, and lets each word see its whole sentence."""
+
+    def __init__(self, attention: MultiHeadAttention) -> None:
+        self.attention = attention
+
+    def __call__(self, x: Tensor, memory: Tensor, layout: Layout) -> Tensor:
+        return self.attention(x, memory, Layout(layout.query_lengths, layout.key_lengths, causal=False))
 
 
-class WithoutPositions(Transformer):
-    def _vectors(self, ids: np.ndarray, positions: np.ndarray) -> Tensor:
-        """Every token is given one and the same vector: the sinusoid of position 0."""
-        first = np.arange(self.config.d_model, dtype=np.float32) % 2
-        return Tensor(np.tile(first, (positions.max() + 1, 1)))
+class OnePosition(Positions):
+    """Every token is given one and the same vector: the sinusoid of position 0."""
+
+    def __init__(self, d_model: int) -> None:
+        self.first = np.arange(d_model, dtype=np.float32) % 2
+
+    def vectors(self, positions: np.ndarray) -> np.ndarray:
+        return np.tile(self.first, (len(positions), 1))
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,8 @@ class Recipe:
     """The defaults make the healthy run."""
 
     fault: str = "none"  # as the exercise names it
-    model: type[Transformer] = Transformer
+    has_positions: bool = True
+    has_causal_mask: bool = True
     peak: float = PEAK
     zero_gradients: bool = True
     target_offset: int = 0  # in training, source i is paired with target i + offset
@@ -89,9 +89,9 @@ RECIPES = {
     "healthy": Recipe(),
     "A": Recipe("pairs out of line", target_offset=1),
     "B": Recipe("rate too low", peak=PEAK / 100),
-    "C": Recipe("no positions", model=WithoutPositions),
+    "C": Recipe("no positions", has_positions=False),
     "D": Recipe("gradients never zeroed", zero_gradients=False),
-    "E": Recipe("no causal mask", model=Unmasked),
+    "E": Recipe("no causal mask", has_causal_mask=False),
     "F": Recipe("rate too high", peak=PEAK * 100),
 }
 
@@ -100,7 +100,12 @@ def train(recipe: Recipe, steps: int = STEPS) -> dict[str, Any]:
     """One run's curves and translations. All runs start from the same weights, and draw the same source sentences."""
     data, rng = text(), np.random.default_rng(0)
     config = ModelConfig(len(data.words), layers=1, d_model=32, heads=4, d_ff=64, dropout=0)
-    model = recipe.model(config, FAST_CPU, seed=0)
+    model = Transformer(config, FAST_CPU, seed=0)
+    if not recipe.has_positions:
+        model.positions = OnePosition(config.d_model)
+    if not recipe.has_causal_mask:
+        for layer in model.decoder:
+            layer.self_attention = Unmasked(layer.self_attention)
     optimizer = Adam(model.parameters())
     losses, lengths, validation = [], [], [_loss(model, data.validation)]
     for step in range(1, steps + 1):

@@ -79,7 +79,7 @@ def _table_and_ids(draw: st.DrawFn) -> dict[str, Any]:
 
 
 def _front_door(table: Tensor, ids: np.ndarray) -> Tensor:
-    return PLAIN.embed(table, ids, np.arange(len(ids)))
+    return PLAIN.embed(table, ids, np.arange(len(ids)), PLAIN.sinusoids(len(ids), table.shape[1]))
 
 
 def _faulty_door(scale_all: bool, ids_as_positions: bool) -> Function:

@@ -2,6 +2,7 @@
 
 import copy
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,28 +14,36 @@ from minitransformer.config import ModelConfig
 from minitransformer.kernels import PLAIN
 from minitransformer.layers.packing import Layout
 from minitransformer.model import DecoderLayer, Transformer
+from minitransformer.sublayers import Residual
 
 _WORDS = st.integers(2, 3).flatmap(lambda length: arrays((length, 4), low=-2, high=2))
 
 
+def _add_and_norm(residual: Residual, x: Tensor, sublayer_output: Tensor) -> Tensor:
+    """The picture's box. It is given what the sub-layer made, where a `Residual` is given the sub-layer itself."""
+    return residual(x, lambda x: sublayer_output)
+
+
 def _in_a_small_layer(f: Function, /, y: np.ndarray, memory: np.ndarray) -> dict[str, Any]:
     rng = np.random.default_rng(0)
-    layer = DecoderLayer(ModelConfig(d_model=4, heads=2, d_ff=6), PLAIN, rng)
+    layer = DecoderLayer(ModelConfig(d_model=4, heads=2, d_ff=6), rng)
     for weights in layer.parameters():  # new norms are all alike, and could be exchanged unnoticed
         weights.data += rng.uniform(-0.5, 0.5, weights.shape).astype(np.float32)
-    layouts = {"causal": Layout([len(y)], [len(y)], causal=True), "cross": Layout([len(y)], [len(memory)])}
+    norms = {f"norm_{i}": partial(_add_and_norm, getattr(layer, f"residual_{i}")) for i in (1, 2, 3)}
+    boxes = SimpleNamespace(**vars(layer), **norms)
+    layouts = {"causal": Layout([len(y)], [len(y)], causal=True), "cross": Layout([len(y)], [len(memory)], cross=True)}
     # As in a model, the inputs are results and not leaves, so `y += ...` is allowed.
-    return differentiate(lambda y, memory: f(layer=layer, y=y + 0, memory=memory + 0, **layouts), y=y, memory=memory)
+    return differentiate(lambda y, memory: f(layer=boxes, y=y + 0, memory=memory + 0, **layouts), y=y, memory=memory)
 
 
-def _library_layer(layer: DecoderLayer, y: Tensor, memory: Tensor, causal: Layout, cross: Layout) -> Tensor:
-    return layer(y, memory, causal, cross, None, None)
+def _library_layer(layer: Any, y: Tensor, memory: Tensor, causal: Layout, cross: Layout) -> Tensor:
+    return DecoderLayer.__call__(layer, y, causal, memory, cross)
 
 
 def _rewired(replacements: Function) -> Function:
-    """The library's layer, with the sub-layers in replacements(layer, y) put in the place of its own."""
+    """The library's layer, with the boxes in replacements(layer, y) put in the place of its own."""
 
-    def run(layer: DecoderLayer, y: Tensor, memory: Tensor, causal: Layout, cross: Layout) -> Tensor:
+    def run(layer: Any, y: Tensor, memory: Tensor, causal: Layout, cross: Layout) -> Tensor:
         changed = copy.copy(layer)
         vars(changed).update(replacements(layer, y))
         return _library_layer(changed, y, memory, causal, cross)
@@ -45,12 +54,10 @@ def _rewired(replacements: Function) -> Function:
 def _each_norm(call: Function) -> Function:
     """Replace each norm(x, output) by call(norm, the layer's input, x, output)."""
 
-    def in_place_of(norm: Any, y: Tensor) -> Function:
-        replacement: Any = partial(call, norm, y)
-        replacement.before = norm.before
-        return replacement
+    def around(norm: Function, y: Tensor) -> Function:
+        return lambda x, sublayer: call(norm, y, x, sublayer(x))
 
-    return _rewired(lambda layer, y: {f"norm_{i}": in_place_of(getattr(layer, f"norm_{i}"), y) for i in (1, 2, 3)})
+    return _rewired(lambda layer, y: {f"residual_{i}": around(getattr(layer, f"norm_{i}"), y) for i in (1, 2, 3)})
 
 
 DECODER_LAYER = Exercise(
@@ -83,15 +90,15 @@ def decoder_layer(layer, y: Tensor, memory: Tensor, causal: Layout, cross: Layou
     mistakes=(
         Mistake(
             "The residual is added twice. Each norm does the adding itself: give it x and the sub-layer's output.",
-            _each_norm(lambda norm, y, x, output, noise: norm(x, x + output)),
+            _each_norm(lambda norm, y, x, output: norm(x, x + output)),
         ),
         Mistake(
             "Every norm adds to the layer's first input. Each should add to the result of the step before it.",
-            _each_norm(lambda norm, y, x, output, noise: norm(y, output)),
+            _each_norm(lambda norm, y, x, output: norm(y, output)),
         ),
         Mistake(
             "One norm is used three times. Each step has its own, with its own gain and bias.",
-            _rewired(lambda layer, y: {"norm_2": layer.norm_1, "norm_3": layer.norm_1}),
+            _rewired(lambda layer, y: {"residual_2": layer.residual_1, "residual_3": layer.residual_1}),
         ),
         Mistake(
             "The memory is read with self_attention. The code is the same, but cross_attention has its own weights.",
@@ -99,7 +106,7 @@ def decoder_layer(layer, y: Tensor, memory: Tensor, causal: Layout, cross: Layou
         ),
         Mistake(
             "Cross-attention has its sides exchanged. The queries come from y, and the keys and values from memory.",
-            _rewired(lambda layer, y: {"cross_attention": lambda x, m, at, *_: layer.cross_attention(m, x, at)}),
+            _rewired(lambda layer, y: {"cross_attention": lambda x, m, at: layer.cross_attention(m, x, at)}),
         ),
         Mistake(
             "The memory is never read. Cross-attention takes its keys and values from it, under the `cross` layout.",
@@ -152,11 +159,11 @@ def count_parameters(vocab_size: int, layers: int, d_model: int, heads: int, d_f
         Mistake("The embedding table is missing.", _counted(lambda name: name != "embedding")),
         Mistake("The matrices' biases are missing.", _counted(lambda name: ".b_" not in name)),
         Mistake("The norms' gains and biases are missing.", _counted(lambda name: "norm" not in name)),
-        Mistake("A decoder layer has three norms, not two.", _counted(lambda name: "norm_3" not in name)),
+        Mistake("A decoder layer has three norms, not two.", _counted(lambda name: "residual_3" not in name)),
         Mistake("Attention has a fourth matrix, W_O, and its bias.", _counted(lambda name: not name.endswith("_O"))),
         Mistake(
             "The decoder's layers are counted like the encoder's. They also have cross-attention, and a norm for it.",
-            _counted(lambda name: "cross" not in name and "norm_3" not in name),
+            _counted(lambda name: "cross" not in name and "residual_3" not in name),
         ),
     ),
 )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from autograd.backend import Backward
 from lessons.exercises.kit import Exercise, Function, Mistake, Wrong, arrays
 from minitransformer.fast.cpu.feed_forward import feed_forward
-from minitransformer.fast.cpu.layer_norm import add_norm
+from minitransformer.fast.cpu.layer_norm import norm
 from minitransformer.layers.layer_norm import EPSILON
 
 
@@ -23,9 +23,8 @@ def _observe_op(f: Function, dy: np.ndarray, **inputs: np.ndarray) -> dict[str, 
 
 
 def _layer_norm(x: np.ndarray, gain: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, Backward]:
-    """The library's op, with nothing to add and nothing dropped."""
-    y, backward = add_norm(x, np.zeros_like(x), gain, bias, 0.0, 0)
-    return y, lambda dy: tuple(gradient for i, gradient in enumerate(backward(dy)) if i != 1)
+    """The library's op, with the stub's names for its inputs."""
+    return norm(x, gain, bias)
 
 
 def _with_dx(wrong_dx: Function) -> Function:

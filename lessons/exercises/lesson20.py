@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from autograd import Tensor
 from lessons.exercises.kit import Exercise, Function, Mistake, arrays, differentiate, expect
 from minitransformer.config import ModelConfig
-from minitransformer.kernels import PLAIN
 from minitransformer.layers.packing import Layout
 from minitransformer.model import EncoderLayer
 from minitransformer.sublayers import MultiHeadAttention
@@ -21,7 +20,7 @@ from minitransformer.sublayers import MultiHeadAttention
 def _counted(counts: Callable[[str], bool] = lambda name: True) -> Function:
     def count(d_model: int, heads: int, d_k: int, d_v: int) -> int:
         config = ModelConfig(d_model=d_model, heads=heads, d_k=d_k, d_v=d_v)
-        attention = MultiHeadAttention(config, PLAIN, np.random.default_rng(0))
+        attention = MultiHeadAttention(config, np.random.default_rng(0))
         return sum(p.size for name, p in attention.named_parameters() if counts(name))
 
     return count
@@ -56,10 +55,10 @@ def attention_parameters(d_model: int, heads: int, d_k: int, d_v: int) -> int:
 
 def _in_a_small_layer(f: Function, /, x: np.ndarray) -> dict[str, Any]:
     rng = np.random.default_rng(0)
-    layer = EncoderLayer(ModelConfig(d_model=4, heads=2, d_ff=6, norm="pre"), PLAIN, rng)
+    layer = EncoderLayer(ModelConfig(d_model=4, heads=2, d_ff=6, norm="pre"), rng)
     for weights in layer.parameters():  # new norms are all alike, and could be exchanged unnoticed
         weights.data += rng.uniform(-0.5, 0.5, weights.shape).astype(np.float32)
-    boxes = SimpleNamespace(**vars(layer) | {"norm_1": layer.norm_1.norm, "norm_2": layer.norm_2.norm})
+    boxes = SimpleNamespace(**vars(layer) | {"norm_1": layer.residual_1.norm, "norm_2": layer.residual_2.norm})
     # As in a model, the input is a result and not a leaf, so `x += ...` is allowed.
     return differentiate(lambda x: f(layer=boxes, x=x + 0, layout=Layout([len(x)], [len(x)])), x=x)
 

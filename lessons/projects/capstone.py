@@ -64,7 +64,8 @@ V = 1000
 SOURCE, TARGET = [11, 12, 13, END], [21, 22, 23, 24, END]
 EVEN = [SOURCE, [14, 15, 16, END]], [TARGET, [25, 26, 27, 28, END]]  # a batch that needs no padding
 SHORT, NEEDED = 8, 70  # of `held_out`: its longest target, and how many of 100 must be right
-NOT_YOURS = ("model", "sublayers", "layers", "fast", "variations", "decoding", "training")  # in minitransformer
+# The files and folders of minitransformer that a capstone may not call.
+NOT_YOURS = ("model", "base", "sublayers", "heads", "positions", "layers", "fast", "variations", "decoding", "training")
 
 
 def first_loss(yours: ModuleType) -> str:

@@ -18,7 +18,6 @@ from lessons.runner import workspace
 from lessons.runner.parent import check_file
 from minitransformer import FAST_CPU, PLAIN, Kernels, TrainOptions, UserError, run_training
 from minitransformer.errors import one_line
-from minitransformer.fast.choose import choose_adam
 from minitransformer.files.storage import writing
 from minitransformer.optim import Adam
 from minitransformer.runs.folder import RunFolder
@@ -116,7 +115,7 @@ def _optimizer(options: TrainOptions, kernels: Kernels, yours: dict[str, Functio
             record.write_text(f"{parts}\n", encoding="utf-8")
         if "adam_update" in yours:
             return YourAdam(parameters, yours["adam_update"])
-        return choose_adam(kernels, options.threads)(parameters)
+        return kernels.twin_of(Adam, kernels.threads(options.threads, "cpu"))(parameters)
 
     return make
 

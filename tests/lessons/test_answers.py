@@ -232,6 +232,8 @@ OTHER_ROUTES = [
     ("nucleus", "return kept / kept.sum()", "return list(kept / kept.sum())"),
     ("beam", "next_log_p(tokens)", "next_log_p(tokens).astype(np.float32)"),
     ("decoder_layer", "(y, memory, cross)", "(x=y, memory=memory, layout=cross)"),
+    ("decoder_layer", "norm_3(y, layer.feed_forward(y))", "norm_3(x=y, sublayer_output=layer.feed_forward(y))"),
+    ("decoder_layer", "norm_3(y, layer.feed_forward(y))", "residual_3(y, layer.feed_forward)"),
     ("divide", "return dy / b, -dy * a / b**2", "dy = dy / b; return dy, -dy * a / b"),
 ]
 
