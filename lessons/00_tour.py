@@ -344,7 +344,7 @@ exercises(0)
 #
 # Each lesson closes with the code that really runs. It comes after the exercises, and folded away, because it often
 # holds their answers. Today, just glance. Here is one layer from each of the two towers in Figure 1. Do not try to
-# follow them yet. Notice only how short they are: two lines for each box, with its "Add & Norm".
+# follow them yet. Notice only how short they are: in `__call__`, one line for each box and its "Add & Norm".
 
 # %%
 from minitransformer.model import DecoderLayer, EncoderLayer

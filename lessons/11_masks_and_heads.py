@@ -50,7 +50,7 @@ import numpy as np
 
 from autograd import Tensor, no_grad, softmax
 from lessons.show import exercises, figure, source
-from minitransformer import FAST_CPU, ModelConfig, Packed, Pairs, Trainer, Transformer
+from minitransformer import FAST_CPU, ModelConfig, Module, Packed, Pairs, Trainer, Transformer
 from minitransformer.data.grammar import synthetic_corpus
 
 np.set_printoptions(precision=3, suppress=True)
@@ -78,8 +78,9 @@ print(f"{len(training)} pairs to train on, {len(test)} to test on, {len(vocabula
 
 # %% [markdown]
 # We borrow the library's Transformer, whose other parts are the business of the next three lessons, and take out its
-# safeguard. A `Layout` tells attention which words may see which. The one that we put in says only "each sentence sees
-# itself, all of it".
+# safeguard. A `Layout` tells attention which words may see which. The model is made of modules, and any of them can be
+# replaced. So in the place of the decoder's self-attention we put one of our own. It calls the original, with a layout
+# that says only "each sentence sees itself, all of it".
 #
 # We borrow its training too, which lesson 15 explains. `Trainer.step` is one round of lesson 07's loop, and
 # `linear_schedule` gives it a learning rate. `@no_grad()` runs a whole function without recording a graph.
@@ -89,10 +90,13 @@ from minitransformer.layers.packing import Layout
 from minitransformer.optim import linear_schedule
 
 
-class Unmasked(Transformer):
-    def decode(self, previous, memory, causal, cross, noise=None):
-        see_everything = Layout(causal.query_lengths, causal.key_lengths, causal=False)
-        return super().decode(previous, memory, see_everything, cross, noise)
+class Unmasked(Module):
+    def __init__(self, attention):
+        self.attention = attention
+
+    def __call__(self, x, memory, layout):
+        see_everything = Layout(layout.query_lengths, layout.key_lengths, causal=False)
+        return self.attention(x, memory, see_everything)
 
 
 @no_grad()
@@ -100,9 +104,11 @@ def next_word_accuracy(model):
     return (model(test.source, test.target).data.argmax(-1) == test.target.ids).mean()
 
 
-def train(kind, steps=300):
+def train(with_mask, steps=300):
     """Return the trained model, and its accuracy under teacher forcing after every 25 steps."""
-    model = kind(ModelConfig(len(vocabulary), layers=1, d_model=32, heads=4, d_ff=64, dropout=0), FAST_CPU)
+    model = Transformer(ModelConfig(len(vocabulary), layers=1, d_model=32, heads=4, d_ff=64, dropout=0), FAST_CPU)
+    if not with_mask:
+        model.decoder[0].self_attention = Unmasked(model.decoder[0].self_attention)
     trainer, rng, curve = Trainer(model, label_smoothing=0, threads=1), np.random.default_rng(0), {}
     for step in range(1, steps + 1):
         batch = training.select(rng.integers(len(training), size=48))  # 48 pairs, drawn at random
@@ -116,7 +122,7 @@ def train(kind, steps=300):
 # Training takes a few seconds.
 
 # %%
-unmasked, unmasked_curve = train(Unmasked)
+unmasked, unmasked_curve = train(with_mask=False)
 print(f"next words right, on unseen sentences: {next_word_accuracy(unmasked):.1%}")
 assert next_word_accuracy(unmasked) > 0.95
 
@@ -215,7 +221,7 @@ assert verdicts == [False, False, True]
 # Now we train the same model, from the same first weights and on the same batches, with the mask in place.
 
 # %%
-masked, masked_curve = train(Transformer)
+masked, masked_curve = train(with_mask=True)
 masked_right = translate_and_score(masked)
 print(f"next words right: {next_word_accuracy(masked):.1%}")
 print("effect of changing word 3:", effect_of_changing_word_3(masked))
@@ -394,10 +400,17 @@ exercises(11)
 #
 # ## The library's code
 #
-# `attention` also copes with a query that may see no key at all, for which softmax would give 0 / 0.
-# `MultiHeadAttention` is one class for all three uses: only `memory` and the layout differ. The "groups" in
-# `multi_head` belong to packed batches, which lesson 14 explains. Skip `_rotated` and `_extras`: they are for ideas
-# that came after the paper, and do nothing in its model.
+# `attention` also copes with a query that may see no key at all, for which softmax would give 0 / 0. The "groups" in
+# `multi_head` belong to packed batches, which lesson 14 explains.
+#
+# `MultiHeadAttention` is one class for all three uses: only `memory` and the layout differ. It makes the queries, keys
+# and values, lets the heads attend, and multiplies by $W^O$. In the paper's model, its `self.attention` only hands them
+# on to `multi_head`, and `kv_heads` is $h$.
+#
+# Where the code says `linear`, read `x @ W + b`. The library has each such formula in a plain version and in faster
+# ones, and a set of them is called the *kernels*. When you call a model, it notes which kernels it uses.
+# `current_call()` lets any module inside it read that note, so that the kernels need not be handed down as an argument
+# from module to module.
 
 # %%
 from minitransformer.layers.attention import multi_head

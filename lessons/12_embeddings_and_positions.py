@@ -434,9 +434,12 @@ exercises(12)
 # ## The library's code
 #
 # `embedding` gives the decoder's `<start>` a vector of zeros, so that it needs no row in the table. The last line of
-# `embed` is our sum, followed by dropout, which is in the next lesson. It belongs to `Kernels`, the set of formulas
-# that a model computes with: `PLAIN` holds the ones that you are reading, and `FAST_CPU` the quicker versions of
-# lesson 18. Rotary positions, ready to train with, are in `minitransformer/variations/rotary.py`.
+# `embed` is our sum, followed by dropout, which is in the next lesson. Its `vectors` have a row for each position, and
+# in the paper's model they are the sinusoids. `embed` belongs to `Kernels`, the set of formulas that a model computes
+# with: `PLAIN` holds the ones that you are reading, and `FAST_CPU` the quicker versions of lesson 18.
+#
+# A model gets those vectors from one object, `model.positions`, so another kind of positions can take its place. Rotary
+# positions, ready to train with, are in `minitransformer/variations/rotary.py`.
 
 # %%
 from minitransformer import Kernels

@@ -300,15 +300,21 @@ exercises(13)
 #
 # ## The library's code
 #
-# `add_norm` is the formula at the top of this lesson, in two steps: `add`, then `norm`. Its `drop` holds dropout's rate
-# and key. The library's dropout gets its random bits by scrambling each element's index with the key, so that its plain
-# and its fast versions can drop the very same elements.
+# The last line of `Residual` is the formula at the top of this lesson: run the sub-layer, `add` its output to `x` with
+# dropout, and take the `norm`. The line above it is pre-norm. There the norm must run *before* the sub-layer, and that
+# is why `Residual` is given the sub-layer itself, as a function to call, and not its output.
+#
+# `current_call()` is the model's note about the call in progress, as in lesson 11. It holds the kernels, and in
+# training it also hands out dropout's keys: `call.drop(p)` gives the rate and the next key. Outside training it gives a
+# rate of 0, so nothing is dropped. The library's dropout gets its random bits by scrambling each element's index with
+# the key, so that its plain and its fast versions can drop the very same elements.
 
 # %%
 from minitransformer import Kernels
 from minitransformer.layers.feed_forward import feed_forward
+from minitransformer.sublayers import Residual
 
-source(feed_forward, layer_norm, dropout, Kernels.add_norm, Kernels.add, Kernels.norm)
+source(feed_forward, layer_norm, dropout, Residual, Kernels.add)
 
 # %% [markdown]
 # To remember:

@@ -89,7 +89,12 @@ figure(fig, "14_transformer", "The encoder and decoder side by side; the encoder
 # |---|---|
 # | `layer.self_attention(x, x, layout)` | Makes queries from the first `x`, and keys and values from the second. |
 # | `layer.feed_forward(x)` | Passes each row of `x` through the feed-forward network. |
-# | `layer.norm_1(x, output)` | "Add & norm": the layer norm of `x + output`. `norm_2` is the next such box. |
+# | `layer.residual_1(x, f)` | "Add & norm": the layer norm of `x + f(x)`. `residual_2` is the next such box. |
+#
+# The `f` that a residual is given must be a function of `x` alone. `layer.feed_forward` is one already, so we hand it
+# over without calling it. Attention takes three arguments, so we wrap it:
+# `lambda x: layer.self_attention(x, x, layout)` is a small function with no name, which takes `x` and returns what
+# stands after the colon. Nothing is computed until the residual calls it.
 #
 # The `Layout` does the job of lesson 11's mask: it says which queries may see which keys. It takes a list of lengths,
 # with one for each sentence of the batch. Our batch is one sentence, so `Layout([S], [S])` means that each of $S$
@@ -107,10 +112,15 @@ english = Packed.of([tokenizer.encode("The man has seen the dog.")])
 S, d = len(english.ids), model.config.d_model
 everything = Layout(query_lengths=[S], key_lengths=[S])
 
+
+def encoder_layer(layer, x):
+    x = layer.residual_1(x, lambda x: layer.self_attention(x, x, everything))
+    return layer.residual_2(x, layer.feed_forward)
+
+
 x = embedding(model.embedding, english.ids) + sinusoids(np.arange(S), d)
 for layer in model.encoder:
-    x = layer.norm_1(x, layer.self_attention(x, x, everything))
-    x = layer.norm_2(x, layer.feed_forward(x))
+    x = encoder_layer(layer, x)
 memory = x
 
 print("source ids", english.ids.shape, "-> memory", memory.shape)
@@ -127,11 +137,11 @@ assert np.allclose(memory.data, model.encode(english).data, atol=1e-3)
 # %%
 german = Packed.of([tokenizer.encode("Der Mann hat den Hund gesehen.")])
 T, previous = len(german.ids), german.shifted_right()
-causal, cross = Layout([T], [T], causal=True), Layout([T], [S])
+causal, cross = Layout([T], [T], causal=True), Layout([T], [S], cross=True)
 
 y = embedding(model.embedding, previous) + sinusoids(np.arange(T), d)
 for layer in model.decoder:
-    y = layer(y, memory, causal, cross, noise=None, cache=None)  # no dropout, and none of lesson 16's cache
+    y = layer(y, causal, memory, cross)
 logits = y @ model.embedding.T
 
 print("target ids", previous.shape, "-> y", y.shape, "-> logits", logits.shape)
@@ -182,9 +192,8 @@ def inventory(config):
     """The parameters in one encoder layer and one decoder layer, by the kind of sub-layer."""
     counts = Counter()
     for name, weights in Transformer(replace(config, layers=1, vocab_size=1)).named_parameters():
-        if name != "embedding":
-            _, _, sublayer, _ = name.split(".")  # such as decoder.0.cross_attention.W_Q
-            kind = next(kind for kind in ("attention", "feed_forward", "norm") if kind in sublayer)
+        if name != "embedding":  # the others are such as decoder.0.cross_attention.W_Q
+            kind = next(kind for kind in ("attention", "feed_forward", "norm") if kind in name)
             counts[kind] += weights.size
     return counts
 
@@ -287,7 +296,7 @@ source_lengths, target_lengths = [4, 6, 3], [5, 7, 3]
 layouts = {
     "encoder": (Layout(source_lengths, source_lengths), "source", "source"),
     "decoder": (Layout(target_lengths, target_lengths, causal=True), "target", "target"),
-    "cross": (Layout(target_lengths, source_lengths), "target", "source"),
+    "cross": (Layout(target_lengths, source_lengths, cross=True), "target", "source"),
 }
 fig, axes = plt.subplots(1, 3, figsize=(8.5, 3.2))
 for ax, (name, (layout, asks, answers)) in zip(axes, layouts.items(), strict=True):
@@ -308,9 +317,10 @@ figure(fig, "14_packed", "Who may see whom in a packed batch of three sentences:
 #
 # ## Exercises
 #
-# 1. **`decoder_layer`** is one decoder layer, the large grey box on the right of the first picture. You are given a
-#    layer with its three sub-layers and three norms, to be called as in our encoder loop. Think about where each
-#    attention gets its keys and values, and what each norm adds to.
+# 1. **`decoder_layer`** is one decoder layer, the large grey box on the right of the first picture. You are given its
+#    three sub-layers, and its three "add & norm" boxes as the picture draws them, with two arrows going in:
+#    `layer.norm_1(x, output)` is the layer norm of `x + output`. So you call each sub-layer yourself, and need no
+#    `lambda`. Think about where each attention gets its keys and values, and what each norm adds to.
 # 2. **`count_parameters`** gives the exact size of any model, biases and gains included, by arithmetic alone. For the
 #    base model you should get 63,082,496.
 # 3. **`packed_mask`** makes the three pictures above as arrays, which the library never does.
@@ -329,16 +339,25 @@ exercises(14)
 #
 # ## The library's code
 #
-# You can now read the whole of `model.py`. `noise` hands out the keys for dropout, and `cache` speeds up translation in
-# lesson 16. `kernels` is the set of formulas, plain or fast, as in lesson 12.
+# You can now read the whole of `model.py`. The three lines of `DecoderLayer.__call__` are your first exercise, written
+# with residuals. A `Stack` runs $N$ layers in turn. In `Transformer`, `Input` is the box "embedding + position", and
+# `read` is our walk from the ids to the decoder's last `y`. Its base class, `Model`, owns the one table, and turns `y`
+# into logits and a loss.
 #
-# In the paper's model `norm_1.before(x)` is simply `x`; it is there for lesson 20, which moves the norm before the
-# sub-layer. Skip `make_part` and `_vectors` too: they let other kinds of positions take the place of the sinusoids.
+# No layer takes an argument for dropout or for the kernels. `with self.calling():` makes the note that `current_call()`
+# reads, as in lessons 11 and 13, and it lasts until the indented lines end. In training, the note holds `noise`, which
+# hands out dropout's keys. A layer that is called on its own, as ours were, uses the plain kernels and no dropout.
+#
+# Every module is named by the path that leads to it, such as `decoder.0.cross_attention`, and `print(model)` shows them
+# all. By those names you can read a module's output, in `translator.trace(sentence).outputs`, or change it, with
+# `model.editing`. `docs/looking-inside.md` shows how.
 
 # %%
-from minitransformer.model import DecoderLayer, EncoderLayer, Stack
+from minitransformer.base import Model
+from minitransformer.model import DecoderLayer, EncoderLayer
+from minitransformer.sublayers import Stack
 
-source(EncoderLayer, DecoderLayer, Stack, Transformer, Packed, Layout)
+source(EncoderLayer, DecoderLayer, Stack, Transformer, Model, Packed, Layout)
 
 # %% [markdown]
 # To remember:

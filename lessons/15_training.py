@@ -384,7 +384,8 @@ exercises(15)
 #
 # In `Trainer.step`, `learn` is the forward and the backward pass of one shard. `sum_gradients` zeroes the gradients and
 # calls it for each shard, perhaps on several threads; then `update` lets Adam move the weights. Find the line that
-# divides by the whole batch's tokens.
+# divides by the whole batch's tokens. You can skip `replay`, which is for a GPU, and `terms` and the "loss part", which
+# are for later models that add something to their loss.
 #
 # `State` is what a checkpoint holds besides the weights and Adam's averages. The library's ready-made sizes of model
 # are called *presets*. The two small ones, toy and tiny, use `linear_schedule`, which has a warm-up too, but falls to

@@ -350,6 +350,11 @@ exercises(16)
 #
 # These searches work on many sentences at once, and let each go as it finishes; that is the first axis of every array.
 # In `beam_search`, look for the `2 * beam`, and for the rule that says when to stop.
+#
+# The layers of lesson 14 have no code for a cache. `CachedDecoder` runs them on the newest token only, and puts two
+# methods of its own in the place of two kernels. Attention calls `_multi_head` with the new key and value, which are
+# joined to the stored ones before the real kernel runs. `_linear` remembers the source's keys and values, so that they
+# are made only once. In `keep`, `x[hypotheses]` is our `cache[parents]`.
 
 # %%
 source(greedy_search, length_penalty, Shortlist, beam_search, CachedDecoder)

@@ -394,7 +394,7 @@ exercises(18)
 #
 # ## The library's code
 #
-# `add_norm` is your first exercise, with dropout and the residual sum fused in as well. `projected_loss` saves the most
+# `norm` is your first exercise, and `add` is dropout and the residual sum in one op. `projected_loss` saves the most
 # memory. The logits, `[tokens, vocabulary]`, are the largest array in the model, and it never holds all of them at
 # once.
 #
@@ -402,10 +402,10 @@ exercises(18)
 # `minitransformer/layers/`, your version is used, and the other ops stay fused.
 
 # %%
-from minitransformer.fast.cpu.layer_norm import add_norm
+from minitransformer.fast.cpu.layer_norm import add, norm
 from minitransformer.fast.cpu.loss import projected_loss
 
-source(add_norm, projected_loss)
+source(norm, add, projected_loss)
 
 # %% [markdown]
 # To remember:

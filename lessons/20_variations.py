@@ -44,11 +44,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from lessons.show import exercises, figure, source
-from minitransformer import FAST_CPU, PLAIN, ModelConfig, Trainer, Transformer
+from minitransformer import FAST_CPU, ModelConfig, Trainer, Transformer
 from minitransformer.sublayers import MultiHeadAttention
 
 rng = np.random.default_rng(0)
-usual, narrow = (MultiHeadAttention(ModelConfig(d_k=d_k), PLAIN, rng) for d_k in (64, 16))
+usual, narrow = (MultiHeadAttention(ModelConfig(d_k=d_k), rng) for d_k in (64, 16))
 print("W_Q:", usual.W_Q.shape, "becomes", narrow.W_Q.shape, "  W_V stays", narrow.W_V.shape)
 
 saved = sum(p.size for p in usual.parameters()) - sum(p.size for p in narrow.parameters())
@@ -214,13 +214,14 @@ exercises(20)
 #
 # ## The library's code
 #
-# One class, `AddNorm`, puts the norm after the sum or before the sub-layer. In `MultiHeadAttention`, look for $d_k$ and
-# $d_v$. Later ideas, such as rotary positions and RMSNorm, have a short file each in `minitransformer/variations/`.
+# One class, `Residual`, puts the norm after the sum or before the sub-layer. In `MultiHeadAttention`, look for $d_k$
+# and $d_v$. Later ideas, such as rotary positions, RMSNorm, a sliding window and a mixture of experts, have a short
+# file each in `minitransformer/variations/`.
 
 # %%
-from minitransformer.sublayers import AddNorm
+from minitransformer.sublayers import Residual
 
-source(ModelConfig, MultiHeadAttention, AddNorm)
+source(ModelConfig, MultiHeadAttention, Residual)
 
 # %% [markdown]
 # To remember:

@@ -52,7 +52,7 @@ with TemporaryDirectory() as folder, redirect_stderr(StringIO()):
     brief = {"steps": 300, "batch_tokens": 384, "lr": 0.01, "warmup": 30, "save_every": 300, "threads": 1}
     options = TrainOptions(text=(file,), data_dir=Path(folder), out=Path(folder, "run"), device="cpu", **small, **brief)
     writer = load_generator(run_training(options).path, device="cpu", threads=1)
-assert not writer.model.encoder and not hasattr(writer.model.decoder[0], "cross_attention")
+assert not hasattr(writer.model, "encoder") and not hasattr(writer.model.decoder[0], "cross_attention")
 
 # %% [markdown]
 # Here is what it learnt from: the first two windows of the text, with a bar between the tokens. A window takes no
@@ -310,7 +310,11 @@ exercises(22)
 #
 # ## The library's code
 #
-# `LanguageModel` is what is left of the Transformer. In `Window`, look for the line that starts again.
+# `LanguageModel` is what is left of the Transformer: one stack, of encoder layers, under a causal layout. In `Window`,
+# look for the line that starts again.
+#
+# A `Packed` target can carry our `in_reply` with it, as its field `scored`. Then `model.loss` and the `Trainer` count
+# only those tokens.
 
 # %%
 from minitransformer import LanguageModel

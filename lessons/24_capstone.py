@@ -312,13 +312,14 @@ exercises(24)
 #
 # ## The library's code
 #
-# Compare your model with the library's when you have finished. It computes the same things, but lays a
-# batch's sentences end to end, and so needs no padding.
+# Compare your model with the library's when you have finished. It computes the same things, but lays a batch's
+# sentences end to end, and so needs no padding. Its embedding table and its loss are in its base class, `Model`.
 
 # %%
 from minitransformer import Transformer
+from minitransformer.base import Model
 
-source(Module, Transformer)
+source(Module, Transformer, Model)
 
 # %% [markdown]
 # To remember:
