@@ -300,8 +300,8 @@ exercises(13)
 #
 # ## The library's code
 #
-# The last line of `Residual` is the formula at the top of this lesson: run the sub-layer, `add` its output to `x` with
-# dropout, and take the `norm`. The line above it is pre-norm. There the norm must run *before* the sub-layer, and that
+# The first `return` in `Residual` is the formula at the top of this lesson: run the sub-layer, `add` its output to `x`
+# with dropout, and take the `norm`. Below it is pre-norm. There the norm must run *before* the sub-layer, and that
 # is why `Residual` is given the sub-layer itself, as a function to call, and not its output.
 #
 # `current_call()` is the model's note about the call in progress, as in lesson 11. It holds the kernels, and in

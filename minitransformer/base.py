@@ -67,7 +67,8 @@ class Model(Module):
         y = self.read(source, target)
         if target.scored is None:
             return self.logits(y), target.ids
-        return self.logits(y[np.flatnonzero(target.scored)]), target.ids[target.scored]
+        rows = np.flatnonzero(target.scored)
+        return self.logits(y[rows]), target.ids[rows]
 
     def calling(self, noise: Noise | None = None, **changes: Any) -> AbstractContextManager[Call]:
         """Inside `with model.calling():`, any module runs with this model's kernels and positions; see `call.py`."""

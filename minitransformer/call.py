@@ -14,7 +14,7 @@ from minitransformer.kernels import PLAIN, Kernels
 from minitransformer.layers.dropout import NO_DROP, Drop, Noise
 
 
-@dataclass
+@dataclass(frozen=True)
 class Call:
     model: Any = None  # None for a module that is called on its own
     kernels: Kernels = PLAIN

@@ -36,22 +36,23 @@ def intercept(module: Module, instead: Callable[[Run], Tensor]) -> None:
 def editing(model: Module, edits: Mapping[str, Edit]) -> Iterator[None]:
     modules = {name: module for name, module in model.named_modules() if callable(module)}
     with ExitStack() as undo:
-        for name, edit in edits.items():
+        undo.callback((in_force := dict(edits)).clear)  # for any copy of the model that is made meanwhile
+        for name in edits:
             if name not in modules:
                 nearest = difflib.get_close_matches(name, modules, 1, cutoff=0)[0]
                 raise UserError(f"no module called {name} has an output; is it {nearest}? print(model) shows them all")
             for other in (other for other in modules if modules[other] is modules[name] and other != name):
                 raise UserError(f"{name} is the same module as {other}, so it cannot be edited alone")
             undo.callback(setattr, modules[name], "__class__", type(modules[name]))
-            intercept(modules[name], functools.partial(_edited, name, edit))
+            intercept(modules[name], functools.partial(_edited, name, in_force))
         yield
 
 
-def _edited(name: str, edit: Edit, run: Run) -> Tensor:
-    if not (call := current_call()).obeys_edits:
+def _edited(name: str, edits: Mapping[str, Edit], run: Run) -> Tensor:
+    if not (call := current_call()).obeys_edits or name not in edits:
         return run()
     y = call.kernels.exact(run())
-    new = edit(y)
+    new = edits[name](y)
     if (shape := getattr(new, "shape", None)) != y.shape:
         raise UserError(f"the edit of {name} was given an output of shape {y.shape}, and must return that, not {shape}")
     if isinstance(new, np.ndarray):

@@ -96,4 +96,5 @@ class EncoderModel(Model):
         if not np.array_equal(source.lengths, target.lengths):
             raise ValueError("an encoder alone needs one target token for each source token")
         layout = Layout(source.lengths, source.lengths)
-        return self.encoder(self.encoder_input(self.embedding, source.ids, layout), layout)
+        with self.calling():
+            return self.encoder(self.encoder_input(self.embedding, source.ids, layout), layout)

@@ -125,6 +125,8 @@ def find_part(kind: str, given: str) -> Any:
         except ValueError as error:
             wanted = {int: "a whole number", float: "a number", bool: "true or false"}[kinds[setting]]
             raise UserError(f"{mistake}: {setting} must be {wanted}") from error
+        if is_ours(part) and settings[setting] < 0:
+            raise UserError(f"{mistake}: {setting} must not be negative")
     return functools.partial(part, **settings)
 
 

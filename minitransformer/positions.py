@@ -49,5 +49,15 @@ class LearnedPositions(Positions):
         return self.table[: len(positions)]
 
 
+def position_vectors(model: Any, length: int, has_start: bool) -> Any:
+    """[L, d]: what is added to the embedding at each position."""
+    if model.positions.vectors:
+        return model.positions.vectors(np.arange(length))
+    vectors = np.zeros((length, model.config.d_model))
+    if has_start:  # START's embedding is 0, where a norm's gradient is huge. So it keeps its sinusoid, 0 1 0 1 ...
+        vectors[0, 1::2] = 1
+    return vectors
+
+
 def make_positions(config: ModelConfig, rng: np.random.Generator) -> Any:
     return LearnedPositions(config, rng) if config.learned_positions else make_part("positions", config, rng)

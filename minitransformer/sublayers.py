@@ -7,12 +7,13 @@ import numpy as np
 from numpy.random import Generator
 
 from autograd import Tensor
-from minitransformer.call import current_call
+from minitransformer.call import calling, current_call
 from minitransformer.config import ModelConfig
-from minitransformer.heads import Heads
+from minitransformer.heads import Heads, is_a_sublayer
 from minitransformer.layers.packing import START, Layout, check_ids
 from minitransformer.module import Module, constant, normal, projection
 from minitransformer.parts import make_part, register
+from minitransformer.positions import position_vectors
 
 
 @register("attention", "dot-product")
@@ -81,9 +82,10 @@ class Residual(Module):
 
     def __call__(self, x: Tensor, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
         call = current_call()
-        if self.is_pre_norm:  # one sum runs through all the layers, so a GPU must not round it
-            return call.kernels.exact(call.kernels.add(x, sublayer(self.norm(x)), call.drop(self.p)))
-        return self.norm(call.kernels.add(x, sublayer(x), call.drop(self.p)))
+        if not self.is_pre_norm:
+            return self.norm(call.kernels.add(x, sublayer(x), call.drop(self.p)))
+        total = call.kernels.add(x, sublayer(self.norm(x)), call.drop(self.p))
+        return call.kernels.exact(total)  # this one sum runs through all the layers, so a GPU must not round it
 
 
 class Stack(Module):
@@ -94,10 +96,10 @@ class Stack(Module):
         self.norm: Any = make_part("norm", config, rng) if config.norm == "pre" else Identity()
 
     def __call__(self, x: Tensor, layout: Layout, *source: Any) -> Tensor:
-        call = current_call()
+        """A decoder's `source` is the memory, and the layout by which it is seen."""
         for n, layer in enumerate(self.layers):
-            call.layer, call.layout = n, layout
-            x = layer(x, layout, *source)
+            with calling(current_call().model, layer=n, layout=layout):  # for parts that ask where they are
+                x = layer(x, layout, *source)
         return self.norm(x)
 
     # A layer goes by its number alone: `decoder[0]` in code, and "decoder.0" in names.
@@ -130,14 +132,10 @@ class Input(Module):
         self.p, self.is_scaled, self.start_token = config.dropout, config.scale_embedding, config.start_token
 
     def __call__(self, table: Tensor, ids: np.ndarray, layout: Layout) -> Tensor:
+        call, ids = current_call(), np.where(ids == START, self.start_token, ids)
         check_ids(ids, START, len(table))
-        call, ids, positions = current_call(), np.where(ids == START, self.start_token, ids), layout.positions
-        count = positions.max(initial=0) + 1
-        if call.model.positions.vectors:
-            vectors = call.model.positions.vectors(np.arange(count))
-        else:  # START keeps its sinusoid, 0 1 0 1 ..., since a norm's gradient is huge at a row of zeros
-            vectors = np.zeros((count, table.shape[1]))
-            vectors[0, 1::2] = START in ids
+        positions = layout.positions  # [T]
+        vectors = position_vectors(call.model, positions.max(initial=0) + 1, has_start=START in ids)
         return call.kernels.embed(table, ids, positions, vectors, call.drop(self.p), self.is_scaled)
 
 
@@ -155,7 +153,7 @@ class Output(Module):
 
 def make_attention(config: ModelConfig, rng: Generator) -> Any:
     """A `MultiHeadAttention`, unless --attention names a whole sub-layer to take its place."""
-    return MultiHeadAttention(config, rng) if Heads.has_part(config) else make_part("attention", config, rng)
+    return make_part("attention", config, rng) if is_a_sublayer(config) else MultiHeadAttention(config, rng)
 
 
 def make_feed_forward(config: ModelConfig, rng: Generator) -> Any:

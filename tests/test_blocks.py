@@ -1,5 +1,6 @@
 """Any module can be read, edited, wrapped or replaced, by its name."""
 
+import copy
 import sys
 from dataclasses import replace
 
@@ -156,6 +157,8 @@ def test_a_new_module_takes_its_place_positions_and_kernels_from_the_call():
     assert loss_of(swapped) == before
     with pytest.raises(ValueError, match=r"model\.calling"):
         model.encoder[0](Tensor(np.ones((2, 8))), Layout([2], [2]))
+    with pytest.raises(ValueError, match="cross=True"):
+        model.decode(np.arange(2), Tensor(np.ones((2, 8))), Layout([2], [2], causal=True), Layout([2], [2]))
 
 
 def test_every_thread_of_a_trainer_obeys_a_later_change():
@@ -179,7 +182,9 @@ def test_a_wrong_edit_is_refused_and_undone():
     for edit in (lambda y: None, lambda y: y[:1]):
         with pytest.raises(UserError, match="must return that"), model.editing({"decoder.0": edit}):
             loss_of(model)
-    assert loss_of(model) == before
+    with model.editing({"decoder.0": lambda y: -y}):
+        twin = copy.deepcopy(model)
+    assert loss_of(model) == loss_of(twin) == before
 
 
 def test_a_plain_attention_call_enters_six_functions():
@@ -224,7 +229,7 @@ def test_validation_is_plain_cross_entropy_whatever_the_loss_is(kernels):
 def test_a_batch_says_which_rows_are_scored(kind):
     model, whole = perturbed(kind(replace(SMALL_MODEL, dropout=0), FAST_CPU)), random_pairs([4, 2, 18], [4, 2, 18])
     scored = np.arange(24) % 5 == 0
-    batch = Pairs(whole.source, Packed(whole.target.ids, whole.target.lengths, scored))
+    batch = Pairs(whole.source, Packed(whole.target.ids, whole.target.lengths, scored.astype(int)))
     log_p = log_softmax(model(whole.source, whole.target)).data[np.arange(24), whole.target.ids]
     trainer = Trainer(model, label_smoothing=0, shard_tokens=3)
     assert trainer.validate(batch) == pytest.approx(-log_p[scored].mean()) == pytest.approx(trainer.step(batch, 0.01))

@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from minitransformer.data.corpus import TextPairs
 
 from benchmarks.cpu.options import Options, text
 from benchmarks.race import Side, alone
@@ -23,6 +22,7 @@ from benchmarks.wmt_sample import wmt_sample
 from minitransformer import UserError
 from minitransformer.data.batching import Batches
 from minitransformer.data.encoding import SIDES, open_split
+from minitransformer.data.text import TextPairs
 from minitransformer.fast.sizing import MOST_SHARD_TOKENS
 from minitransformer.layers.packing import shards
 

@@ -79,7 +79,7 @@ class Pairs:
     @property
     def tokens(self) -> int:
         """Target tokens, each sentence's EOS included: the number of predictions that the loss sums over."""
-        return len(self.target.ids) if self.target.scored is None else int(self.target.scored.sum())
+        return len(self.target.ids) if self.target.scored is None else int(np.count_nonzero(self.target.scored))
 
     def select(self, sentences: np.ndarray) -> "Pairs":
         return Pairs(self.source.select(sentences), self.target.select(sentences))

@@ -21,8 +21,8 @@ class MixtureOfExperts(Module):
     def __init__(
         self, config: ModelConfig, rng: np.random.Generator, experts: int = 4, top_k: int = 2, balance: float = 0.01
     ) -> None:
-        if not (1 <= top_k <= experts <= 256 and 0 <= balance < np.inf):
-            raise UserError("--feed-forward moe needs 1 <= top_k <= experts <= 256, and a balance of 0 or more")
+        if not 1 <= top_k <= experts <= 256:
+            raise UserError("--feed-forward moe needs 1 <= top_k <= experts <= 256")
         self.router, _ = projection(rng, config.d_model, experts)
         self.experts = [FeedForward(config, rng) for _ in range(experts)]
         self.top_k, self.balance = top_k, balance

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from autograd import Tensor
-from minitransformer import PLAIN, Trainer, Transformer
+from minitransformer import Trainer, Transformer
 from minitransformer.parts import PARTS
 from minitransformer.positions import Place
 from minitransformer.sublayers import FeedForward
@@ -50,7 +50,7 @@ def test_rms_norm_is_pytorchs():
 
 
 def test_swiglu_is_llamas_feed_forward_layer():
-    ours = perturbed(FeedForward(replace(SMALL_MODEL, activation="swiglu"), PLAIN, np.random.default_rng(0)))
+    ours = perturbed(FeedForward(replace(SMALL_MODEL, activation="swiglu"), np.random.default_rng(0)))
     theirs, gate = llama.LlamaMLP(LLAMA), ours.activation
     weights = {"gate_proj": (ours.W_1, ours.b_1), "up_proj": (gate.V, gate.c), "down_proj": (ours.W_2, ours.b_2)}
     for name, (W, b) in weights.items():

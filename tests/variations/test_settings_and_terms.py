@@ -48,6 +48,7 @@ def test_settings_take_the_type_of_their_default():
         ("--activation relu:slope=1", "relu has no settings"),
         ("--feed-forward moe:experts=2,top_k=3", "top_k <= experts"),
         ("--schedule cosine:floor=nan", "floor must be a number"),
+        ("--norm-kind layer:epsilon=-1", "must not be negative"),
         ("--schedule steps", "not one of inverse-sqrt, linear, cosine"),
         ("--kv-heads 3", "must divide --heads 2"),
     ],

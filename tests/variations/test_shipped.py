@@ -26,8 +26,8 @@ IN_THE_MODEL += [
 TOGETHER = [
     "--activation swiglu --norm-kind rms --positions rotary --norm pre",
     "--activation gelu --norm-kind rms --positions relative",
-    "--kv-heads 1 --attention window:size=3 --feed-forward moe:experts=3 --loss z-loss:weight=0.01",
 ]
+BLOCKS = "--kv-heads 1 --attention window:size=3 --feed-forward moe:experts=3 --loss z-loss:weight=0.01"
 BATCH = random_pairs([3, 20, 1, 7], [4, 2, 18, 1])
 
 
@@ -60,7 +60,7 @@ def test_beam_search_finds_the_same_with_every_decoder(parts):
 
 
 @pytest.mark.parametrize("task", ["translate", "lm"])
-@pytest.mark.parametrize("parts", TOGETHER)
+@pytest.mark.parametrize("parts", [*TOGETHER, BLOCKS])
 def test_all_together_they_resume_bit_for_bit(parts, task, small, text, tmp_path):
     flags = [*small[3:], *(small[:3] if task == "translate" else ["--text", text[0], "--max-length", 16])]
     flags += f"{parts} --optimizer muon --weight-decay 0.1 --clip-norm 0.5 --schedule inverse-sqrt".split()

@@ -88,7 +88,7 @@ class PooledDecoder:
                 K, V = (split_heads(x.data[self.source_tokens], n, kv_heads) for x in (k, v))
                 self.of_source[place] = [K.mT.copy().mT, V.copy()]  # laid out as BLAS reads them quickest
             K, V = (x[:n] for x in self.of_source[place])
-        return Tensor(step_attention(q.data, K, V, layout, heads, extras=rest[-1]))
+        return Tensor(step_attention(q.data, K, V, layout, heads, extras=rest[-1] if rest else None))
 
     def _decode(self, previous: np.ndarray) -> Tensor:
         """[n, width] -> [n * width, d]."""

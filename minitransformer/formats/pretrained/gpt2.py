@@ -18,7 +18,7 @@ class Gpt2(Family):
         self.require("activation_function", "gelu_new", "gelu_pytorch_tanh")
         self.require("scale_attn_by_inverse_layer_idx", False)
         self.require("add_cross_attention", False)
-        c = self.theirs
+        c, epsilon = self.theirs, self.theirs.get("layer_norm_epsilon", 1e-5)
         sizes = c["vocab_size"], c["n_layer"], c["n_embd"], c["n_head"], c.get("n_inner") or 4 * c["n_embd"]
         return ModelConfig(
             *sizes,
@@ -26,7 +26,7 @@ class Gpt2(Family):
             attention_dropout=c.get("attn_pdrop", 0.1),
             learned_positions=c["n_positions"],
             norm="pre",
-            norm_kind=f"layer:epsilon={c.get('layer_norm_epsilon', 1e-5)}",
+            norm_kind="layer" if epsilon == 1e-5 else f"layer:epsilon={epsilon}",
             activation="gelu",
             tied=c.get("tie_word_embeddings", True),
             scale_embedding=False,
