@@ -480,7 +480,7 @@ assert weight_on[" Law"] > 0.95
 #
 # Try a sentence of your own. In your copy of the project, the first command installs what is needed to open other
 # people's models. The second downloads t5-small, once, and draws the picture for the word that you name.
-# `docs/pictures.md` has more.
+# `docs/looking-inside.md` has more.
 #
 # ```
 # python -m pip install -e ".[pretrained]"

@@ -201,7 +201,7 @@ figure(fig, "19_scaling", "By this estimate, more GPUs help little unless the ba
 # %% [markdown]
 # So the answer to the second question may be: not much less than an hour. On these assumptions, the batch that kept
 # eight GPUs busy in 2017 is about enough for one today. To use eight well you must enlarge the batch and take fewer
-# steps, and then it is no longer the paper's recipe. `docs/wmt14.md` has the commands, and what to install.
+# steps, and then it is no longer the paper's recipe. `docs/paper.md` has the commands, and what to install.
 #
 # ## Reading the tables
 #
@@ -247,7 +247,7 @@ figure(
 #
 # ## Where we depart from it
 #
-# No paper says everything, and to reproduce one is to make choices. These are the main ones. `docs/departures.md` has
+# No paper says everything, and to reproduce one is to make choices. These are the main ones. `docs/paper.md` has
 # them all.
 #
 # | | The paper | Here |

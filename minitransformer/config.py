@@ -71,7 +71,7 @@ class ModelConfig:
         between(0, 65_536),
     )
 
-    # The paper's translation models have none of these; see docs/departures.md.
+    # The paper's translation models have none of these; see docs/paper.md.
     norm: Literal["post", "pre"] = setting(
         "post", "Layer norm after each sum, as in the paper, or before each sub-layer."
     )

@@ -9,7 +9,7 @@ extensions = ["myst_parser", "sphinx-mathjax-offline"]  # the second copies Math
 myst_enable_extensions = ["dollarmath"]
 myst_dmath_double_inline = True  # $$...$$ needs no blank lines around it, as in Jupyter
 myst_dmath_allow_labels = False
-myst_heading_anchors = 3  # the manual links to its own headings
+myst_heading_anchors = 4  # the manual links to its own headings
 highlight_language = "text"
 smartquotes_action = "qe"  # curly quotes, but --flag keeps its hyphens
 

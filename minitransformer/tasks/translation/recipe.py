@@ -23,7 +23,7 @@ SAMPLE = 20_000  # pairs, spread evenly over the text, to fit the search to
 
 
 def tiny_recipe(text_tokens: int, given: Settings) -> Settings:
-    """The quickest way to a good score that we have found; docs/departures.md says why.
+    """The quickest way to a good score that we have found; docs/paper.md says why.
 
     The more a run will see, the larger its steps. The more often it will see the same text, the more dropout.
     """
