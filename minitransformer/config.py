@@ -4,7 +4,7 @@ Each `setting` of `ModelConfig`, `TrainingConfig` and `Limits` is also a flag of
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, get_args, get_origin
 
@@ -205,7 +205,7 @@ class Search:
     split_lines: bool = False  # the model knows only single sentences, so a line's are translated one by one
 
     prefix: str = ""  # is put before every sentence, to tell a model such as T5 what to do
-    known_prefixes: Sequence[str] = ()  # those that the model's own files list
+    known_prefixes: list[str] = field(default_factory=list)  # those that the model's own files list
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -1,4 +1,10 @@
-"""The Transformer (section 3, Figure 1), and its two halves alone. `layers/__init__.py` explains the shape letters."""
+"""The Transformer (section 3, Figure 1), and its two halves alone.
+
+This file wires the boxes together, and `sublayers.py` gives each box its weights. Where a box calls `kernels.f(...)`,
+read the formula `f` in `layers/`. `base.py` adds the two ends: the table of embeddings, and `logits(read(...))`.
+
+In shapes, S counts a batch's source tokens and T its target tokens, d is d_model, and V is the vocabulary's size.
+"""
 
 import numpy as np
 from numpy.random import Generator
@@ -9,15 +15,16 @@ from minitransformer.config import ModelConfig
 from minitransformer.layers.dropout import Noise
 from minitransformer.layers.packing import Layout, Packed
 from minitransformer.module import Module
-from minitransformer.sublayers import Input, Residual, Stack, make_attention, make_feed_forward
+from minitransformer.parts import make_part
+from minitransformer.sublayers import Input, Residual, Stack, make_attention
 
 
 class EncoderLayer(Module):
     """Two sub-layers. Around each stands a residual: LayerNorm(x + Dropout(Sublayer(x)))."""
 
     def __init__(self, config: ModelConfig, rng: Generator) -> None:
-        self.self_attention = make_attention(config, rng)
-        self.feed_forward = make_feed_forward(config, rng)
+        self.self_attention = make_attention(config, rng)  # a MultiHeadAttention, unless the config names another
+        self.feed_forward = make_part("feed-forward", config, rng)  # likewise, a FeedForward
         self.residual_1, self.residual_2 = (Residual(config, rng) for _ in range(2))
 
     def __call__(self, x: Tensor, layout: Layout) -> Tensor:
@@ -31,7 +38,7 @@ class DecoderLayer(Module):
     def __init__(self, config: ModelConfig, rng: Generator) -> None:
         self.self_attention = make_attention(config, rng)
         self.cross_attention = make_attention(config, rng)
-        self.feed_forward = make_feed_forward(config, rng)
+        self.feed_forward = make_part("feed-forward", config, rng)
         self.residual_1, self.residual_2, self.residual_3 = (Residual(config, rng) for _ in range(3))
 
     def __call__(self, y: Tensor, causal: Layout, memory: Tensor, cross: Layout) -> Tensor:
@@ -53,20 +60,23 @@ class Transformer(Model):
 
     def read(self, source: Packed, target: Packed) -> Tensor:
         """The decoder is fed the true translation, and not its own guesses, so that all positions run at once."""
+        memory = self.encode(source)
         causal = Layout(target.lengths, target.lengths, causal=True)  # a token sees none after it
         cross = Layout(target.lengths, source.lengths, cross=True)  # but all of its source
-        return self.decode(target.shifted_right(), self.encode(source), causal, cross)
+        return self.decode(target.shifted_right(), memory, causal, cross)
 
     def encode(self, source: Packed, noise: Noise | None = None) -> Tensor:
         """[S] ids -> [S, d], the memory that the decoder attends to."""
         layout = Layout(source.lengths, source.lengths)
-        with self.calling(noise):
-            return self.encoder(self.encoder_input(self.embedding, source.ids, layout), layout)
+        with self.calling(noise):  # hands the kernels and dropout's keys to every box inside
+            x = self.encoder_input(self.embedding, source.ids, layout)
+            return self.encoder(x, layout)
 
     def decode(self, previous: np.ndarray, memory: Tensor, causal: Layout, cross: Layout) -> Tensor:
         """[T] ids, each the token before the one to predict -> [T, d]."""
         with self.calling():
-            return self.decoder(self.decoder_input(self.embedding, previous, causal), causal, memory, cross)
+            y = self.decoder_input(self.embedding, previous, causal)
+            return self.decoder(y, causal, memory, cross)
 
 
 class LanguageModel(Model):
@@ -83,7 +93,8 @@ class LanguageModel(Model):
 
     def decode(self, previous: np.ndarray, causal: Layout) -> Tensor:
         with self.calling():
-            return self.decoder(self.decoder_input(self.embedding, previous, causal), causal)
+            y = self.decoder_input(self.embedding, previous, causal)
+            return self.decoder(y, causal)
 
 
 class EncoderModel(Model):

@@ -154,8 +154,3 @@ class Output(Module):
 def make_attention(config: ModelConfig, rng: Generator) -> Any:
     """A `MultiHeadAttention`, unless --attention names a whole sub-layer to take its place."""
     return make_part("attention", config, rng) if is_a_sublayer(config) else MultiHeadAttention(config, rng)
-
-
-def make_feed_forward(config: ModelConfig, rng: Generator) -> Any:
-    """A `FeedForward`, unless --feed-forward names another."""
-    return make_part("feed-forward", config, rng)

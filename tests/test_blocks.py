@@ -23,6 +23,7 @@ from minitransformer import (
     Transformer,
     UserError,
     add_loss,
+    current_call,
 )
 from minitransformer.decoding.cache import CachedDecoder, UncachedDecoder
 from minitransformer.decoding.search import beam_search
@@ -251,3 +252,44 @@ def test_a_frozen_weight_has_no_gradient_or_moment_until_it_is_thawed(optimizer)
         trainer.step(LARGE, 0.01)
     np.testing.assert_allclose(first.weights.data, later.weights.data, atol=1e-6)
     assert not np.array_equal(models[0].embedding.data, before)
+
+
+def test_every_thread_sees_a_change_to_a_modules_array():
+    model = put(Transformer(SMALL_MODEL, FAST_CPU), "decoder.1", Wrapper)
+    model.decoder[1].mask = np.ones(8, np.float32)
+    model.decoder[1].__class__ = type("Masked", (Wrapper,), {"__call__": lambda x, *a: x.inner(*a) * x.mask})
+    (trainer := Trainer(model, threads=2)).step(LARGE, 0)
+    model.decoder[1].mask[:] = 0
+    assert float(trainer.step(LARGE, 0)) == pytest.approx(np.log(SMALL_MODEL.vocab_size))
+
+
+def test_a_layer_may_have_its_own_number_of_heads():
+    model = new(config=SMALL_MODEL)
+    model.decoder[0].self_attention = lively_attention(replace(SMALL_MODEL, heads=4))
+    assert searched(model) == searched(model, UncachedDecoder)
+
+
+def lively_attention(config):
+    return perturbed(MultiHeadAttention(config, np.random.default_rng(0)))
+
+
+def test_a_trace_gives_a_layers_own_attention_weights_or_none():
+    class Attending(Wrapper):
+        def __call__(self, x):
+            return self.inner(x) + 0 * self.extra(x, x, current_call().layout)
+
+    model = put(new(), "decoder.0.feed_forward", Attending)
+    model.decoder[0].feed_forward.extra = lively_attention(CONFIG)
+    np.testing.assert_allclose(traced(model).attention["decoder"][0].data, traced(new()).attention["decoder"][0].data)
+    for change in (Tensor.tanh, lambda y: y * np.arange(4)):
+        model.kernels = replace(PLAIN, attention=lambda *a, f=change, **more: f(PLAIN.attention(*a, **more)))
+        assert traced(model).attention["cross"] == [None, None]
+
+
+def test_the_trial_of_the_cache_has_a_beam():
+    class OneQueryEach(Wrapper):
+        def __call__(self, y, memory, layout):
+            lengths = np.repeat(layout.key_lengths, current_call().layout.query_lengths[: len(layout.key_lengths)])
+            return self.inner(y, memory, layout) * lengths[:, None]
+
+    assert choose_decoder(put(new(), "decoder.0.cross_attention", OneQueryEach), 3) is UncachedDecoder

@@ -112,16 +112,19 @@ def cache_is_right(model: Any, has_source: bool) -> bool:
 
     A module that does so only in longer sentences must say `needs_whole_sentences = True`.
     """
-    if any(getattr(x, "needs_whole_sentences", False) for _, x in model.named_contents()):
+    inside = (getattr(x, "func", x) for _, x in [("", model), *model.named_contents()])  # a part, without its settings
+    if any(getattr(x, "needs_whole_sentences", False) for x in inside):
         return False
-    model, ids = copied(model), np.arange(min(model.config.learned_positions or 20, 20)) % model.config.vocab_size
-    source = Packed.of([ids[:5].tolist()]) if has_source else None
+    length = min(model.config.learned_positions or 20, 20)
+    model, ids = copied(model), np.arange(2 * length).reshape(1, 2, length) % model.config.vocab_size  # two hypotheses
+    source = Packed.of([ids[0, 0, :5].tolist()]) if has_source else None
     with model.calling(obeys_edits=False):
-        whole = to_device(UncachedDecoder(model, source).step(ids[None, None]), "cpu")
-        decoder = CachedDecoder(model, source)
+        uncached, cached = UncachedDecoder(model, source), CachedDecoder(model, source)
+        uncached.keep(np.array([0]), np.array([[0, 0]]))
+        whole = to_device(uncached.step(ids), "cpu")
         try:
-            for new in filter(len, (ids[:-2], ids[-2:-1], ids[-1:])):
-                stepwise = to_device(decoder.step(new[None, None]), "cpu")
+            for new in filter(np.size, np.split(ids, [-2, -1], axis=2)):
+                stepwise = to_device(cached.step(new), "cpu")
         except Exception:  # the module works on whole sentences, as it has just shown
             return False
     return np.allclose(stepwise, whole, rtol=2e-5, atol=2e-4 if whole.dtype == np.float32 else 1e-9)

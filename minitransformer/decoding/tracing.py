@@ -2,6 +2,7 @@
 
 import functools
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,15 +72,18 @@ def trace(model: Model, pair: Pairs, source: list[str], target: list[str]) -> Tr
 
     def multi_head(q: Tensor, k: Tensor, v: Tensor, layout: Layout, heads: int, *rest: Any) -> Tensor:
         k, v = grouped(k, v, q.shape[1] // heads, heads) if k.shape[1] < q.shape[1] else (k, v)
+        written = kernels.multi_head(q, k, v, layout, heads, *rest)
         # Attention returns weights @ values. With the identity for each head's values, that is the weights.
         identity = Tensor(to_device(np.tile(np.eye(len(k), dtype=v.dtype), heads), v.device))
-        found = kernels.multi_head(q, k, identity, layout, heads, *rest).reshape(len(q), heads, -1).swapaxes(0, 1)
-        if layer := re.match(LAYER, running[-1]):
-            weights["cross" if layout.cross else layer[1], int(layer[2])] = found
-        out = (found @ v.reshape(len(v), heads, -1).swapaxes(0, 1)).swapaxes(0, 1).reshape(len(q), -1)
-        written = kernels.multi_head(q, k, v, layout, heads, *rest)  # an attention of your own may do more than mix
-        tolerance = 1e-5 * float(abs(v.data).max())
-        return out if array_module(v.data).allclose(out.data, written.data, atol=tolerance) else written
+        with suppress(ValueError):  # an attention of your own may need values of the usual width, or do more than mix
+            found = kernels.multi_head(q, k, identity, layout, heads, *rest).reshape(len(q), heads, -1).swapaxes(0, 1)
+            out = (found @ v.reshape(len(v), heads, -1).swapaxes(0, 1)).swapaxes(0, 1).reshape(len(q), -1)
+            layer, tolerance = re.match(LAYER, running[-1]), 1e-4 * float(abs(v.data).max())
+            only_mixes = array_module(v.data).allclose(out.data, written.data, atol=tolerance)
+            if layer and only_mixes and ".feed_forward" not in running[-1]:
+                weights.setdefault(("cross" if layout.cross else layer[1], int(layer[2])), found)
+                return out
+        return written
 
     watched = copied(model)
     watched.kernels = kernels.intercepted(multi_head=multi_head)

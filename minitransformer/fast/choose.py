@@ -12,7 +12,7 @@ from minitransformer.base import Model
 from minitransformer.config import ModelConfig
 from minitransformer.decoding.cache import CachedDecoder, UncachedDecoder, cache_is_right
 from minitransformer.decoding.search import Decoder
-from minitransformer.errors import UserError
+from minitransformer.errors import UserError, say_once
 from minitransformer.fast.cpu import FAST_CPU, CpuKernels
 from minitransformer.fast.cpu.decoder import WIDEST_BEAM, PooledDecoder
 from minitransformer.fast.fused import Fused
@@ -123,7 +123,10 @@ def is_out_of_memory(error: Exception) -> bool:
 def choose_decoder(model: Model, beam: int, has_source: bool = True) -> Callable[[Any, Any], Decoder]:
     """The quickest that gives what the model's own code does."""
     kernels, twins, own = model.kernels, usable_twins(model.kernels), own_code(model)
-    if "cache" not in twins or (own and not cache_is_right(model, has_source)):
+    if "cache" not in twins:
+        return UncachedDecoder
+    if own and not cache_is_right(model, has_source):
+        say_once("Your code in this model needs whole sentences, so it decodes without the cache, and more slowly")
         return UncachedDecoder
     if not has_source or not isinstance(kernels, Fused):
         return CachedDecoder
@@ -133,7 +136,8 @@ def choose_decoder(model: Model, beam: int, has_source: bool = True) -> Callable
         return CudaDecoder if CudaDecoder.covers(model) else CachedDecoder
     # The pool has a layout and an attention of its own, which your code must not meet.
     meets_it = any(not re.search(r"^(positions|output|encoder)|\.(feed_forward|norm)\b", name) for name in own)
-    meets_it |= any(isinstance(x, Heads) and x.part is not None for _, x in model.named_modules())
+    heads = [x for _, x in model.named_modules() if isinstance(x, Heads)]
+    meets_it |= any(x.part is not None or x.heads != model.config.heads for x in heads)
     is_fused = type(kernels) is CpuKernels and {"pooled_cache", "multi_head"} <= twins
     return PooledDecoder if is_fused and beam <= WIDEST_BEAM and not meets_it else CachedDecoder
 

@@ -93,7 +93,7 @@ def attention_weights(runner: Any, sentence: str, beam: int | None = None) -> At
     with no_grad():
         trace = runner.trace(sentence, translation) if translates else runner.trace(sentence)
     for kind in (kind for kind, layers in trace.attention.items() if any(x is None for x in layers)):
-        raise UserError(f"a layer's {kind} attention is a module of your own, whose weights cannot be seen")
+        raise UserError(f"a layer's {kind} attention is your own, and does more than mix the values by weights")
     arrays = {kind: np.stack([to_device(x.data, "cpu") for x in layers]) for kind, layers in trace.attention.items()}
     source, target = readable(trace.source, sentence), readable(trace.target, translation or sentence)
     return AttentionWeights(sentence, translation, source, target, **arrays, prefix_pieces=prefix_pieces)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import gradcheck, log_softmax, no_grad
+from autograd import Tensor, gradcheck, log_softmax, no_grad
 from minitransformer.config import ModelConfig
 from minitransformer.decoding.cache import CachedDecoder
 from minitransformer.errors import UserError
@@ -85,6 +85,10 @@ def _check_decoding(model: Transformer, batch: Pairs, kind: str) -> None:
 
 def _check_extras(config: ModelConfig, batch: Pairs) -> None:
     """An attention may refuse a bias or dropout, by not taking that keyword. It must not take one and ignore it."""
+    (model := Transformer(config)).loss(batch.source, batch.target, 0, Noise()).backward()
+    for name, p in vars(model.decoder[0].cross_attention).items():
+        is_unused = isinstance(p, Tensor) and p.ndim > 1 and p.requires_grad and p.grad is None
+        assert not is_unused, f"the attention never uses its {name}; use it, or write `del self.{name}` in __init__"
     with suppress(TypeError):
         biased = Transformer(replace(config, positions="relative"))
         biased.loss(batch.source, batch.target).backward()

@@ -76,7 +76,8 @@ class Lanes:
     def _new_lane(self) -> "_Lane":
         """The same weights, in the same memory; the trained ones under new Tensors, for gradients of their own."""
         twins = {p: Tensor(p.data, p.requires_grad) for p in self.named.values()}
-        shared: dict[int, Any] = {id(p): twins.get(p, p) for p in self.all.values()}
+        arrays = (x for _, x in self.model.named_contents() if device_of(x))  # such as a mask that is changed later
+        shared: dict[int, Any] = {id(x): x for x in arrays} | {id(p): twins.get(p, p) for p in self.all.values()}
         replica = copy.deepcopy(self.model, shared | {id(self.model.kernels): self.model.kernels})
         return _Lane(replica, list(twins.values()), self.weights)
 

@@ -22,8 +22,9 @@ CORES_IN_A_GPU = 20  # a guess, for recipes that suit the work that --minutes wi
 SHAPE = ("preset", *(field.name for field in fields(ModelConfig) if "dropout" not in field.name))
 FIXED = ("preset", "init_from", *(field.name for kind in (ModelConfig, TrainingConfig) for field in fields(kind)))
 METHOD = (
-    *("norm", "embedding_init", "attention_dropout", "relu_dropout", *SETTINGS.values()),
-    *("weight_decay", "clip_norm", "subword_dropout", "kv_heads"),
+    *("norm", "embedding_init", "attention_dropout", "relu_dropout", "kv_heads"),
+    *(name for name in SETTINGS.values() if name != "schedule"),
+    *("weight_decay", "clip_norm", "subword_dropout", "schedule"),
 )
 
 

@@ -21,6 +21,8 @@ class Rotary(Positions):
         d_k, _ = config.head_widths
         if d_k % 2:
             raise UserError(f"--positions rotary turns pairs of features, so d_k must be even, not {d_k}; give --d-k")
+        if base <= 0:
+            raise UserError(f"--positions rotary: base must be above 0, not {base}")
         self.theta = base ** (-np.arange(0, d_k, 2) / d_k)  # [d_k / 2]: each pair's angle for one step
 
     def rotate(self, x: Tensor, positions: np.ndarray) -> Tensor:

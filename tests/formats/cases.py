@@ -66,7 +66,9 @@ def assert_greedy_agrees(translator, sentences, peer_search):
 
 def run_documented_example(library):
     """Run the Python block of docs/pretrained.md that imports this library, and return its variables."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "pretrained.md").read_text(encoding="utf-8"), re.DOTALL)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs" / "pretrained.md").read_text(encoding="utf-8"), re.DOTALL
+    )
     (block,) = (block for block in blocks if re.search(rf"^(from|import) {library}\b", block, re.MULTILINE))
     variables = {}
     exec(block, variables)

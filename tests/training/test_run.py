@@ -41,7 +41,7 @@ def script_validation(monkeypatch, losses):
 def test_the_folder_and_its_log(trained):
     names = {path.name for path in trained.iterdir()} - {".lock"}
     assert names == {"config.json", "tokenizer.model", "model.safetensors", "checkpoints", "metrics.jsonl"}
-    assert json.loads((trained / "config.json").read_bytes())["format_version"] == 2
+    assert json.loads((trained / "config.json").read_bytes())["format_version"] == 3
     rows = metrics(trained)
     assert all(row.keys() >= {"step", "loss", "lr", "tokens", "seconds"} for row in rows)
     assert all(350 < tokens <= 400 for tokens in np.diff([row["tokens"] for row in rows]))

@@ -189,3 +189,20 @@ def test_a_part_that_is_written_again_in_a_notebook_has_another_fingerprint(tmp_
     changes = {"= 1": "= 7", "* x": "/ x", "= 4": "= 7", "=2": "=7", "+ 5": "+ 7"}
     assert len({of(cells), *(of(cells.replace(old, new)) for old, new in changes.items())}) == 6
     assert of(cells) == of(f"\n# again\n{cells}")
+
+
+@pytest.mark.parametrize("given", ["mine", "mine:size=40"])
+def test_a_part_may_say_that_it_needs_whole_sentences(given):
+    part = register("attention", "mine")(lambda q, k, v, mask, place, size=32: FAST_CPU.attention(q, k, v, mask))
+    part.needs_whole_sentences = True
+    assert choose_decoder(Transformer(replace(SMALL_MODEL, attention=given), FAST_CPU), 1) is UncachedDecoder
+
+
+def test_the_check_catches_a_forgotten_projection():
+    @register("attention", "mine")
+    class Forgetful(MultiHeadAttention):
+        def __call__(self, x, memory, layout):
+            return x * self.attention(x @ self.W_Q, memory @ self.W_K, memory @ self.W_V, layout)
+
+    with pytest.raises(AssertionError, match="never uses its W_O"):
+        check_part("attention", "mine")

@@ -12,6 +12,7 @@ import numpy as np
 
 from autograd import Tensor, log_softmax, no_grad
 from autograd.protocols import unwrap
+from minitransformer.decoding.cache import CachedDecoder
 from minitransformer.decoding.search import best_of
 from minitransformer.fast.cpu.best_tokens import best_tokens
 from minitransformer.fast.cpu.step_attention import StepLayout, split_heads, step_attention
@@ -22,24 +23,21 @@ from minitransformer.model import Transformer
 WIDEST_BEAM = 32  # a query meets every slot of its sentence, which costs more than copying once the beam is very wide
 
 
-class PooledDecoder:
+class PooledDecoder(CachedDecoder):
     """Does what `CachedDecoder` does, for the models that `fast/choose.py` gives it."""
 
     @no_grad()
     def __init__(self, model: Transformer, source: Packed) -> None:
-        self.model, self.memory, self.heads = model, model.encode(source), model.config.heads
-        self.kernels = model.kernels.intercepted(linear=self._linear, multi_head=self._multi_head)
+        super().__init__(model, source)
         n, position = len(source), np.arange(source.lengths.max())
-        self.length = 0  # tokens fed so far
         self.rows = np.arange(n)  # each sentence's row in the arrays below
         self.source_tokens = source.starts[:, None] + np.minimum(position, source.lengths[:, None] - 1)  # [n, Ls]
         self.sees_source = position < source.lengths[:, None]  # [n, Ls]
         self.sees = np.zeros((n, 1, 0), bool)  # [n, width, slots]: True for an ancestor's slot
         self.positions = np.zeros((n, 0), int)  # [n, slots]: of each slot's token, in its hypothesis
         self.newest = np.zeros((n, 0), int)  # [n, width]: the slots that this step fills
-        self.projected: dict[Tensor, Tensor] = {}  # memory W + b, by its W
-        self.of_source: dict[int, list[np.ndarray]] = {}  # k and v, each [n, h, Ls, d_k], by their place in a step
-        self.of_target: dict[int, list[np.ndarray]] = {}  # k and v, each [n, h, slots or more, d_k], likewise
+        self.padded: dict[int, list[np.ndarray]] = {}  # k and v, each [n, h, Ls, d_k], by their place in a step
+        self.pools: dict[int, list[np.ndarray]] = {}  # k and v, each [n, h, slots or more, d_k], likewise
 
     @no_grad()
     def step(self, previous: np.ndarray) -> np.ndarray:
@@ -63,32 +61,26 @@ class PooledDecoder:
         sees = self.sees[rows[:, None], parents]
         if (moving := rows >= n).any():
             holes = np.setdiff1d(np.arange(n), rows, assume_unique=True)
-            pools = [x[:, :, : sees.shape[2]] for kv in self.of_target.values() for x in kv]
-            for x in (self.sees_source, self.positions, *pools, *(x for kv in self.of_source.values() for x in kv)):
+            pools = [x[:, :, : sees.shape[2]] for kv in self.pools.values() for x in kv]
+            for x in (self.sees_source, self.positions, *pools, *(x for kv in self.padded.values() for x in kv)):
                 x[holes] = x[rows[moving]]
             rows[moving] = holes
         self.rows, self.sees = rows, sees[np.argsort(rows)]
 
-    def _linear(self, x: Tensor, W: Tensor, b: Tensor) -> Tensor:
-        if x is not self.memory:
-            return self.model.kernels.linear(x, W, b)
-        if W not in self.projected:
-            self.projected[W] = self.model.kernels.linear(x, W, b)
-        return self.projected[W]
-
-    def _multi_head(self, q: Tensor, k: Tensor, v: Tensor, layout: StepLayout, heads: int, *rest: Any) -> Tensor:
-        (n, _, slots), place, kv_heads = self.sees.shape, next(self.places), k.shape[1] * heads // q.shape[1]
+    def _multi_head(self, q: Tensor, k: Tensor, v: Tensor, layout: Any, *rest: Any) -> Tensor:
+        (n, _, slots), place, heads = self.sees.shape, next(self.places), self.model.config.heads
+        kv_heads = k.shape[1] * heads // q.shape[1]
         if layout.causal:
             new = [split_heads(x.data, n, kv_heads) for x in (k, v)]
-            pools = self.of_target.get(place, [x[:, :, :0] for x in new])
-            self.of_target[place] = [self._fill(pool, x) for pool, x in zip(pools, new, strict=True)]
-            K, V = (pool[:n, :, :slots] for pool in self.of_target[place])
+            pools = self.pools.get(place, [x[:, :, :0] for x in new])
+            self.pools[place] = [self._fill(pool, x) for pool, x in zip(pools, new, strict=True)]
+            K, V = (pool[:n, :, :slots] for pool in self.pools[place])
         else:
-            if place not in self.of_source:
+            if place not in self.padded:
                 K, V = (split_heads(x.data[self.source_tokens], n, kv_heads) for x in (k, v))
-                self.of_source[place] = [K.mT.copy().mT, V.copy()]  # laid out as BLAS reads them quickest
-            K, V = (x[:n] for x in self.of_source[place])
-        return Tensor(step_attention(q.data, K, V, layout, heads, extras=rest[-1] if rest else None))
+                self.padded[place] = [K.mT.copy().mT, V.copy()]  # laid out as BLAS reads them quickest
+            K, V = (x[:n] for x in self.padded[place])
+        return Tensor(step_attention(q.data, K, V, layout, heads, extras=rest[-1] if len(rest) > 1 else None))
 
     def _decode(self, previous: np.ndarray) -> Tensor:
         """[n, width] -> [n * width, d]."""
@@ -112,7 +104,7 @@ class PooledDecoder:
         return Tensor(y.reshape(n, width, -1)[self.rows].reshape(y.shape))
 
     def _bias(self, sees: np.ndarray) -> np.ndarray:
-        return np.where(sees, np.float32(0), np.float32(-np.inf))[:, None].repeat(self.heads, axis=1)
+        return np.where(sees, np.float32(0), np.float32(-np.inf))[:, None].repeat(self.model.config.heads, axis=1)
 
     def _fill(self, pool: np.ndarray, new: np.ndarray) -> np.ndarray:
         (n, h, width, d_k), slots = new.shape, self.sees.shape[2]

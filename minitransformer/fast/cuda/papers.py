@@ -24,6 +24,7 @@ def is_the_papers(model: Model, *but: str) -> bool:
     kind, c = behaviour(model)[0], model.config
     is_all_fused = type(kernels).__module__ == __package__ and kernels.twins >= TWINS.keys() - {"adam", "muon", *but}
     is_known = "decoder" in vars(model) and c.kv_heads in (None, c.heads) and not own_code(model)
+    is_known &= all(vars(x).get("heads", c.heads) == c.heads for _, x in model.named_modules())
     return is_all_fused and is_known and _plan(model) == _papers_plan(kind, c.layers, c.norm)
 
 

@@ -32,7 +32,7 @@ class T5(Family):
         tasks = c.get("task_specific_params") or {}
         prefixes = {name: x["prefix"].strip() for name, x in tasks.items() if x.get("prefix")}
         self.search = replace(
-            TRANSLATING, prefix=prefixes.get("translation_en_to_de", ""), known_prefixes=tuple(prefixes.values())
+            TRANSLATING, prefix=prefixes.get("translation_en_to_de", ""), known_prefixes=[*prefixes.values()]
         )
         return ModelConfig(
             *sizes,

@@ -26,6 +26,7 @@ class Window:
 
     def __init__(self, model: LanguageModel, context: int, with_start: bool = True) -> None:
         self.model, self.context, self.start = model, context, [START] if with_start else []
+        self.make_decoder = choose_decoder(model, 1, has_source=False)
         self.first = 0  # the token of the text at which the window begins
         self.length = 0  # positions that have been read: any START, then the tokens from `first` on
 
@@ -39,7 +40,7 @@ class Window:
             kept = self.context // 2 if self.length else room  # a long prompt fills all that it can
             self.first, self.length = len(ids) - kept, 0
         if not self.length:
-            self.decoder = choose_decoder(self.model, 1, has_source=False)(self.model, None)
+            self.decoder = self.make_decoder(self.model, None)
         unread = [*self.start, *ids[self.first :]][self.length :]
         self.length += len(unread)
         return to_device(self.decoder.step(np.array([[unread]]))[0, 0], "cpu")

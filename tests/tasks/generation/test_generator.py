@@ -50,11 +50,10 @@ def test_the_cache_gives_what_a_whole_pass_over_the_window_gives(kernels, change
         np.testing.assert_allclose(window.logits_after(text[:end]), expected, atol=1e-10)
 
 
-def test_each_token_is_computed_about_twice_however_long_the_text(monkeypatch):
+def test_each_token_is_computed_about_twice_however_long_the_text():
     generator, rows = untrained(context=16), []
-    decode = generator.model.decode
-    monkeypatch.setattr(generator.model, "decode", lambda x, *a, **k: rows.append(len(x)) or decode(x, *a, **k))
-    generator.generate(tokens=200, seed=0)
+    with generator.model.editing({"decoder_input": lambda y: rows.append(len(y)) or y}):
+        generator.generate(tokens=200, seed=0)
     assert len(rows) == 200 and 350 < sum(rows) < 400
 
 
