@@ -12,7 +12,7 @@ import time
 import zipfile
 from pathlib import Path
 
-TURNS = {"train tiny": 15, "train base": 5, "beam search, tiny": 9}
+TURNS = {"train tiny": 15, "train base": 9, "beam search, tiny": 9}
 
 
 def serve(library: str) -> None:
@@ -21,6 +21,7 @@ def serve(library: str) -> None:
     import numpy as np
 
     from minitransformer import FAST_CPU, PRESETS, Packed, Pairs, Trainer, Transformer, Translator
+    from minitransformer.data.tokenizer import Tokenizer
     from minitransformer.fast.cpu.adam import CpuAdam
     from minitransformer.fast.cpu.memory import keep_freed_memory
 
@@ -28,7 +29,7 @@ def serve(library: str) -> None:
     rng = np.random.default_rng(0)
     batch = Pairs(*(Packed.of(rng.integers(1, 8000, size=n) for n in rng.integers(8, 25, size=128)) for _ in range(2)))
     tiny, base = (Trainer(Transformer(PRESETS[x], FAST_CPU), optimizer=CpuAdam) for x in ("tiny", "base"))
-    translator = Translator(Transformer(PRESETS["tiny"], FAST_CPU), None)  # type: ignore[arg-type]
+    translator = Translator(Transformer(PRESETS["tiny"], FAST_CPU), Tokenizer)  # type: ignore[arg-type]
     jobs = {
         "train tiny": lambda: [tiny.step(batch, 1e-4) for _ in range(4)],
         "train base": lambda: base.step(batch, 1e-4),

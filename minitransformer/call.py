@@ -6,7 +6,7 @@ A model opens the call, and any module inside it can ask for `current_call()`. E
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from autograd import Tensor
@@ -40,7 +40,7 @@ def calling(model: Any, noise: Noise | None = None, **changes: Any) -> Iterator[
     outer = current_call()
     if outer.model is not model:
         outer = Call(model, model.kernels)
-    call = replace(outer, noise=noise or outer.noise, **changes) if noise or changes else outer
+    call = Call(**vars(outer) | changes | {"noise": noise or outer.noise}) if noise or changes else outer
     token = _CALL.set(call)
     try:
         yield call

@@ -37,7 +37,7 @@ FINGERPRINTS: dict[str, str] = {
     "minitransformer/optim.py": "ad7e5637db113508",
     "minitransformer/positions.py": "5817f2bdc157678d",
     "minitransformer/sublayers.py": "8c25fdc64eefcfa5",
-    "minitransformer/training/trainer.py": "0515f9d074431ed1",
+    "minitransformer/training/trainer.py": "d75581bee6c74fd9",
     "minitransformer/variations/cosine.py": "e38bcef77a135ad6",
     "minitransformer/variations/gelu.py": "ecb13f32717dbbcb",
     "minitransformer/variations/moe.py": "2a6581ef9171de2e",

@@ -84,7 +84,8 @@ def _inside(value: Any) -> Iterable[tuple[Any, Any]]:
 def _walk(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for key, x in _inside(value):
         yield f"{prefix}{key}", x
-        yield from _walk(x, f"{prefix}{key}.")
+        if isinstance(x, (Module, dict, list, tuple)):
+            yield from _walk(x, f"{prefix}{key}.")
 
 
 def _tree(value: Any) -> str:

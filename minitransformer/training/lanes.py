@@ -29,6 +29,7 @@ class Lanes:
     def __init__(self, model: Model, threads: Threads, trained: Callable[[Tensor], bool]) -> None:
         self.model, self.threads, self.all = model, threads, in_buffer_order(model)
         self.named = {name: p for name, p in self.all.items() if trained(p)} or self.all
+        self.left_out = [p for name, p in self.all.items() if name not in self.named]
         parameters = leaves(self.named.values())
         xp = array_module(model.embedding.data)
         self.weights = Tensor(xp.concatenate([p.data.ravel() for p in parameters]), requires_grad=True)

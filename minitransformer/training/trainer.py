@@ -112,7 +112,7 @@ class Trainer:
     def _follow_the_model(self) -> None:
         self.lanes.follow_the_model()
         before = self.lanes.named
-        if any(p.requires_grad and name not in before for name, p in self.lanes.all.items()):  # it has been thawed
+        if any(p.requires_grad for p in self.lanes.left_out):  # it has been thawed
             state, kept = self.optimizer.state_dict(), set(before.values())
             self._begin(trained=lambda p: p.requires_grad or p in kept)
             self.load_optimizer(state, before)

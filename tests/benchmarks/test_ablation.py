@@ -19,8 +19,8 @@ def test_the_ten_counts_of_parameters_round_to_the_papers(monkeypatch):
     def zeros(rng, shape, std):
         return sublayers.Tensor(np.broadcast_to(np.float32(0), shape))
 
-    monkeypatch.setattr("minitransformer.model.normal", zeros)
-    monkeypatch.setattr(sublayers, "normal", zeros)
+    for file in ("base", "module", "positions"):
+        monkeypatch.setattr(f"minitransformer.{file}.normal", zeros)
     base = replace(PRESETS["base"], vocab_size=40_960)
     models = (Transformer(replace(base, **scaled(name, "base"))) for name, row in ROWS.items() if row.millions)
     counts = [round(sum(p.size for p in model.parameters()) / 1e6) for model in models]
