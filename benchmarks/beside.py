@@ -12,7 +12,7 @@ import time
 import zipfile
 from pathlib import Path
 
-TURNS = {"train tiny": 15, "train base": 9, "beam search, tiny": 9}
+TURNS = {"train tiny": 15, "train base": 9, "beam search, tiny": 31}
 
 
 def serve(library: str) -> None:
