@@ -28,8 +28,8 @@ class Tensor(ArrayHolder):
         given, data = data, data.data if isinstance(data, Tensor) else data
         if requires_grad and dtype is None and not hasattr(data, "dtype") and np.asarray(data).dtype.kind in "iu":
             dtype = float  # Tensor(3, requires_grad=True) means 3.0
-        self._data = array_module(data).asarray(data, dtype)
-        if self.dtype.kind not in "biu" and not is_floating(self.dtype):
+        self._data = data if type(data) is np.ndarray and dtype is None else array_module(data).asarray(data, dtype)
+        if self._data.dtype.kind not in "fbiu" and not is_floating(self.dtype):
             raise TypeError(f"a Tensor holds real numbers or booleans, not {self.dtype}")
         if requires_grad and not is_floating(self.dtype):
             raise TypeError(f"only floating-point Tensors can require a gradient, not {self.dtype}")

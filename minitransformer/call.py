@@ -14,7 +14,7 @@ from minitransformer.kernels import PLAIN, Kernels
 from minitransformer.layers.dropout import NO_DROP, Drop, Noise
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
     model: Any = None  # None for a module that is called on its own
     kernels: Kernels = PLAIN
@@ -40,7 +40,8 @@ def calling(model: Any, noise: Noise | None = None, **changes: Any) -> Iterator[
     outer = current_call()
     if outer.model is not model:
         outer = Call(model, model.kernels)
-    call = Call(**vars(outer) | changes | {"noise": noise or outer.noise}) if noise or changes else outer
+    changes |= {"noise": noise} if noise else {}
+    call = Call(**vars(outer) | changes) if changes else outer
     token = _CALL.set(call)
     try:
         yield call

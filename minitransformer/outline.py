@@ -27,18 +27,18 @@ class Outline:
         return [*chain.from_iterable(self._views), *map(type, self._modules)]
 
 
-@functools.lru_cache(maxsize=256)
-def behaviour(of: type) -> list[type]:
+def behaviour(module: Module) -> list[type]:
     """The classes that say what a module does. A subclass that has no method but `__init__` is not among them."""
+    return list(filter(_has_methods, type(module).__mro__[:-1]))
 
-    def has_methods(kind: type) -> bool:
-        return any(hasattr(x, "__get__") and name not in ("__init__", "__dict__") for name, x in vars(kind).items())
 
-    return [kind for kind in of.__mro__[:-1] if has_methods(kind)]
+@functools.lru_cache(maxsize=256)
+def _has_methods(kind: type) -> bool:
+    return any(hasattr(x, "__get__") and name not in ("__init__", "__dict__") for name, x in vars(kind).items())
 
 
 def own_code(model: Module) -> list[str]:
     """The names of the modules and functions in the model that are not the library's. The model's own name is ""."""
     inside = [("", model), *model.named_contents()]
-    code = {name: behaviour(type(x)) if isinstance(x, Module) else [x] * callable(x) for name, x in inside}
+    code = {name: behaviour(x) if isinstance(x, Module) else [x] * callable(x) for name, x in inside}
     return [name for name, written in code.items() if not all(map(is_ours, written))]

@@ -59,7 +59,6 @@ class CachedDecoder:
     def __init__(self, model: Any, source: Packed | None = None) -> None:
         self.model, self.memory = model, None if source is None else model.encode(source)
         self.source_lengths = np.zeros(0, int) if source is None else source.lengths
-        self.kernels = model.kernels.intercepted(linear=self._linear, multi_head=self._multi_head)
         self.n, self.width, self.length = len(self.source_lengths), 1, 0  # `length` tokens have been fed so far
         self.of_source: dict[Tensor, Tensor] = {}  # memory W + b, by its W: each is [S, d]
         self.of_target: list[list[Tensor]] = []  # each self-attention's k and v, [n * width, length, d], in their order
@@ -70,13 +69,17 @@ class CachedDecoder:
         self.n, self.width, self.length = n, width, self.length + new
         self.earlier, self.of_target = self.of_target, []
         causal = Layout(np.full(n * width, new), np.full(n * width, self.length), causal=True)
-        with self.model.calling(kernels=self.kernels):
+        with self._coming_between():
             if self.memory is None:
                 y = self.model.decode(previous.ravel(), causal)
             else:
                 cross = Layout(np.full(n, width * new), self.source_lengths, cross=True)
                 y = self.model.decode(previous.ravel(), self.memory, causal, cross)
         return log_softmax(self.model.logits(y[new - 1 :: new])).data.reshape(n, width, -1)
+
+    def _coming_between(self) -> Any:
+        kernels = self.model.kernels.intercepted(linear=self._linear, multi_head=self._multi_head)
+        return self.model.calling(kernels=kernels)
 
     def _linear(self, x: Tensor, W: Tensor, b: Tensor) -> Tensor:
         """The source is projected only once."""

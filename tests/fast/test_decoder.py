@@ -1,5 +1,6 @@
 """The pooled decoder finds what the plain cache finds."""
 
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -86,3 +87,12 @@ def test_it_steps_aside_for_another_attention_and_for_a_very_wide_beam():
     cases = [(FAST_CPU, 4), (own, 4), (PLAIN, 4), (FAST_CPU, 128)]
     chosen = [choose_decoder(Transformer(SMALL_MODEL, kernels), beam) for kernels, beam in cases]
     assert chosen == [PooledDecoder, UncachedDecoder, CachedDecoder, CachedDecoder]
+
+
+@pytest.mark.parametrize("kind", [CachedDecoder, PooledDecoder])
+def test_a_decoders_memory_is_freed_as_soon_as_it_is_dropped(kind):
+    decoder = kind(Transformer(SMALL_MODEL, FAST_CPU), random_pairs([3], [1]).source)
+    decoder.step(np.array([[1]]))
+    alive = weakref.ref(decoder)
+    del decoder
+    assert alive() is None

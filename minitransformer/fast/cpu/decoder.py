@@ -99,7 +99,7 @@ class PooledDecoder(CachedDecoder):
         causal.slot_positions = self.positions
         cross = StepLayout(np.full(n, width), np.full(n, sees_source.shape[2]), False, self._bias(sees_source))
         self.places = itertools.count()
-        with self.model.calling(kernels=self.kernels):
+        with self._coming_between():
             y = self.model.decode(previous[np.argsort(self.rows)].ravel(), self.memory, causal, cross).data
         return Tensor(y.reshape(n, width, -1)[self.rows].reshape(y.shape))
 

@@ -21,7 +21,7 @@ SWITCHES = ("is_scaled", "is_pre_norm", "epsilon", "start_token")
 def is_the_papers(model: Model, *but: str) -> bool:
     """Has it the paper's modules in the paper's places, and our kernels with every twin in use, but those named?"""
     kernels: Any = model.kernels
-    kind, c = behaviour(type(model))[0], model.config
+    kind, c = behaviour(model)[0], model.config
     is_all_fused = type(kernels).__module__ == __package__ and kernels.twins >= TWINS.keys() - {"adam", "muon", *but}
     is_known = "decoder" in vars(model) and c.kv_heads in (None, c.heads) and not own_code(model)
     is_known &= all(vars(x).get("heads", c.heads) == c.heads for _, x in model.named_modules())
@@ -29,7 +29,7 @@ def is_the_papers(model: Model, *but: str) -> bool:
 
 
 def _plan(model: Model) -> dict[str, object]:
-    modules = {name: (behaviour(type(x)), *map(vars(x).get, SWITCHES)) for name, x in model.named_modules()}
+    modules = {name: (behaviour(x), *map(vars(x).get, SWITCHES)) for name, x in model.named_modules()}
     return modules | {name: x is None for name, x in model.named_contents() if name not in modules}
 
 
