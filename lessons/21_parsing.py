@@ -220,7 +220,7 @@ assert 20 < scores.right_branching_f1 < scores.f1 - 20
 #
 # The paper's parser scored 91.3 on the Wall Street Journal, with 40,000 trees to learn from. That was within half a
 # point of the best of Table 4's other "WSJ only" rows, parsers that had been designed for nothing else. Those trees
-# need a licence. `docs/tasks.md` shows how to train on an open treebank, in twenty minutes.
+# need a licence. `docs/tasks.md` shows how to train on an open treebank, in ten minutes.
 #
 # ## Exercises
 #
