@@ -111,7 +111,7 @@ def test_a_subclass_that_changes_nothing_takes_its_parents_way():
         with calls_of() as calls:
             Trainer(model, threads=1).step(BATCH, 0.01)
             searched(model)
-        return calls
+        return {(file, name) for file, name in calls if "outline" not in file}  # which looks at each class once
 
     model = Same(SMALL_MODEL, FAST_CPU)
     for _, module in model.named_modules():

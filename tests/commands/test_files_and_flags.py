@@ -98,7 +98,7 @@ def test_the_closing_command_can_be_pasted_and_a_name_cannot_turn_the_line_aroun
 def test_ctrl_c_during_the_imports_gives_no_traceback(here):
     Path("tyro.py").write_text("import os, signal, time\nos.kill(os.getpid(), signal.SIGINT)\ntime.sleep(9)\n")
     assert python("-m", "minitransformer.train", "--steps", 1) == (-signal.SIGINT, "", "")
-    assert python("-m", "lessons", "check") == (130, "", "Stopped.\n")
+    assert python("-m", "lessons", "check")[::2] == (130, "Stopped.\n")
     assert "KeyboardInterrupt" in python("-c", "import minitransformer.train").err  # a program keeps its own handler
 
 

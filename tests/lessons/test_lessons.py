@@ -26,7 +26,7 @@ CASES = [
 
 @pytest.fixture(scope="session")
 def shared_data(tmp_path_factory):
-    """One data folder for all the workers. Set LESSONS_TEST_DATA to keep its toy run from one session to the next."""
+    """One data folder for all the workers. Set LESSONS_TEST_DATA to keep its toy run from one test run to the next."""
     ours = tmp_path_factory.getbasetemp()
     fresh = (ours.parent if "PYTEST_XDIST_WORKER" in os.environ else ours) / "lessons-data"
     return Path(os.environ.get("LESSONS_TEST_DATA", fresh)).resolve()

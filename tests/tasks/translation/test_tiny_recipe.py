@@ -45,7 +45,7 @@ def test_the_other_presets_stay_the_papers(preset, expected):
 def test_the_documented_flags_give_the_papers_recipe():
     flags = {"norm": "post", "embedding_init": 1, "optimizer": "adam", "subword_dropout": 0}
     typed = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in flags.items())
-    assert typed in (ROOT / "docs" / "departures.md").read_text("utf-8")
+    assert typed in (ROOT / "docs" / "paper.md").read_text("utf-8")
     config = config_of(**flags, schedule="inverse-sqrt")
     assert not departures(config) and replace(config.model, vocab_size=8000, dropout=0.1) == PRESETS["tiny"]
     assert (config.training.lr, config.training.warmup) == (2.8e-3, 600)
