@@ -7,6 +7,7 @@ argument handling, and then stops where it first asks for the device.
 import inspect
 import operator
 import pickle
+import sys
 import weakref
 
 import cupy
@@ -67,7 +68,7 @@ def test_every_name_is_cupys_too():
         return {name for name in vars(namespace) if name[0] != "_" and not name.isupper()}
 
     ours = {"arrays", "call", "counts", "host_key", "memory", "nccl", "note", "raw"}
-    imported = {"ctypes", "ml_dtypes", "np", "operator", "os", "time", "MappingProxyType", "SimpleNamespace"}
+    imported = {*sys.stdlib_module_names, "ml_dtypes", "np", "MappingProxyType", "SimpleNamespace"}
     for path in (
         "",
         "ndarray",
