@@ -16,7 +16,7 @@ class Outline:
         inside = [model, *(x for _, x in model.named_contents())]
         self._modules = [x for x in inside if isinstance(x, Module)]
         holders = [x for x in inside if isinstance(x, dict | list)] + [vars(x) for x in self._modules]
-        holders += [x for module in self._modules for x in vars(module).values() if isinstance(x, list)]
+        holders += [x for module in self._modules for x in vars(module).values() if isinstance(x, list)]  # a Stack's
         self._views = [x.values() if isinstance(x, dict) else x for x in holders]  # they follow any change
         self._held = self._now()
 

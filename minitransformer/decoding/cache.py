@@ -67,7 +67,7 @@ class CachedDecoder:
     def step(self, previous: np.ndarray) -> Array:
         n, width, new = np.atleast_3d(previous).shape
         self.n, self.width, self.length = n, width, self.length + new
-        self.earlier, self.of_target = self.of_target, []
+        self.earlier, self.of_target = self.of_target, []  # each self-attention takes its own back, and extends it
         causal = Layout(np.full(n * width, new), np.full(n * width, self.length), causal=True)
         with self._coming_between():
             if self.memory is None:

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -161,17 +161,22 @@ class RunFolder:
 
     def weights_sha256(self) -> str:
         """Of the file's arrays, in the order of the names that they are stored under."""
-        self.read_weights_file()  # which says what is wrong, if anything is
         digest = hashlib.sha256()
-        for _, x in sorted(load_arrays(self.weights)[0].items()):
-            digest.update(x.data)
+        with self._reading_weights() as path:
+            for _, x in sorted(load_arrays(path)[0].items()):
+                digest.update(x.data)
         return digest.hexdigest()
 
     def read_weights_file(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        with self._reading_weights() as path:
+            return migrations.read_weights(path)
+
+    @contextmanager
+    def _reading_weights(self) -> Iterator[Path]:
         if not self.weights.is_file():
             raise UserError(f"{self.path} has no model.safetensors yet; train it up to its first checkpoint")
         try:
-            return migrations.read_weights(self.weights)
+            yield self.weights
         except Damaged as error:
             raise UserError(
                 f"{self.weights} is damaged ({error}); remove it, and the run's train command will write it again"

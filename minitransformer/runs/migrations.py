@@ -1,4 +1,4 @@
-"""What earlier releases stored, as this one would have stored it. No other file knows of the older formats.
+"""What earlier releases stored, as this one would have stored it. No other file knows a run's older formats.
 
 Format 3 gave each residual connection a norm of its own, and so changed some weights' names.
 """

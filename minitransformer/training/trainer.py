@@ -31,7 +31,7 @@ class Trainer:
     """Trains a model. Between steps you may freeze a parameter, with `requires_grad = False`, or change its `.data`.
 
     `backward(loss)` must add the gradients to the parameters' `.grad`. `optimizer` is the name of a part, such as
-    "muon"; or a function that makes an optimiser of `[weights]`, one flat Tensor of which every parameter is a view.
+    "muon"; or a function that makes an optimiser of `[weights]`, one flat Tensor that holds every trained parameter.
     After a step, `terms` has what each part added to its loss, per target token.
     """
 

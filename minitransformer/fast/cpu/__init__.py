@@ -8,6 +8,7 @@ import numpy as np
 from autograd import Tensor, is_grad_enabled, op
 from autograd.backend import Array, ArrayOp
 from autograd.functions import TensorOp
+from autograd.protocols import unwrap
 from minitransformer.fast.cpu import attention, embedding, feed_forward, layer_norm, loss
 from minitransformer.fast.cpu.adam import CpuAdam
 from minitransformer.fast.deferred import parts_of
@@ -26,7 +27,7 @@ def _fused(function: ArrayOp) -> TensorOp:
     def run(*arguments: Any) -> Tensor:
         if is_grad_enabled():
             return recorded(*arguments)
-        return Tensor(function(*[x._data if isinstance(x, Tensor) else x for x in arguments])[0])
+        return Tensor(function(*map(unwrap, arguments))[0])
 
     return run
 

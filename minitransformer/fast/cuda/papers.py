@@ -1,7 +1,6 @@
 """The replayed step and the GPU's decoder go round the model's own code. So they serve only the paper's."""
 
 import functools
-from dataclasses import replace
 from typing import Any
 
 import cupy
@@ -35,7 +34,7 @@ def _plan(model: Model) -> dict[str, object]:
 
 @functools.cache
 def _papers_plan(kind: type[Model], layers: int, norm: Any) -> dict[str, object]:
-    return _plan(kind(replace(ModelConfig(1, layers, 1, 1, 1), norm=norm)))
+    return _plan(kind(ModelConfig(1, layers, 1, 1, 1, norm=norm)))
 
 
 def small_batch(vocab_size: int) -> tuple[Packed, Packed]:

@@ -65,8 +65,6 @@ class Family(ABC):
         """A token's id, which may be written as 0 or as [0]."""
         if len(ids := np.ravel(settings.get(name, default)).tolist()) != 1:
             raise UserError(f"{self.files.name} has {name} {ids}, and only a model with just one can be converted")
-        if not (isinstance(ids[0], int) and 0 <= ids[0] < self.theirs["vocab_size"]):
-            raise UserError(f"the {name} of {self.files.name}, {ids[0]}, does not fit its vocabulary")
         return ids[0]
 
     def put(self, ours: Tensor, value: np.ndarray, place: Any = ...) -> None:
