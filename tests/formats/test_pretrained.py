@@ -4,6 +4,7 @@ import io
 import json
 import re
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -29,20 +30,21 @@ ITS = "The Law will never be perfect, but its application should be just - this 
 
 
 def saved(model, tokenizer, folder, **options):
-    """Every weight is made to matter, the biases and gains too."""
+    """Every weight is drawn anew from one seed, and made to matter, the biases and gains too."""
     torch.manual_seed(0)
     for name, p in [*model.named_parameters(), *model.named_buffers()]:
         if p.is_floating_point() and "embed_positions" not in name:
-            p.data += 0.3 * torch.randn_like(p)
+            p.data.copy_(0.3 * torch.randn_like(p) + (p.ndim == 1 and name.endswith("weight")))
     model.save_pretrained(folder, **options)
     tokenizer.save_pretrained(folder)
     return folder
 
 
 def random_t5(folder, dtype=torch.float32, **options):
-    cutter = tokenizers.SentencePieceUnigramTokenizer()
-    cutter.train_from_iterator(ENGLISH + GERMAN, 150, False, ["<pad>", "</s>", "<unk>"], unk_token="<unk>")
-    vocab = [tuple(x) for x in json.loads(cutter.to_str())["model"]["vocab"]]
+    """Its vocabulary is counted, because the one that `tokenizers` would learn differs from run to run."""
+    text = " ".join(ENGLISH + GERMAN)
+    words = [f"▁{word}" for word, _ in Counter(text.split()).most_common(90)]
+    vocab = [(x, -1.0) for x in ["<pad>", "</s>", "<unk>", *sorted(set(text.replace(" ", "▁"))), *words]]
     sizes = {"d_model": 12, "d_kv": 5, "d_ff": 20, "num_layers": 2, "num_heads": 3, "decoder_start_token_id": 0}
     model = transformers.T5ForConditionalGeneration(transformers.T5Config(vocab_size=len(vocab) + 3, **sizes))
     return saved(model.to(dtype), transformers.T5Tokenizer(vocab=vocab, extra_ids=0), folder, **options)
@@ -109,7 +111,9 @@ def assert_translates_alike(name, pairs):
         written = model.generate(batch["input_ids"], num_beams=1, do_sample=False, max_new_tokens=limit)[0]
         spoken = [i for i in written[1:].tolist() if i not in (tokenizer.pad_token_id, tokenizer.eos_token_id)]
         marked = " [½]" if "½" in source and "t5-small" in str(name) else ""  # its vocabulary lacks that
-        assert translation == one_line(tokenizer.decode(spoken).replace("<unk>", "⁇")).strip() + marked
+        text = one_line(tokenizer.decode(spoken).replace("<unk>", "⁇")).strip()
+        assert text, "choose weights that write something: we never give a blank translation, and Transformers may"
+        assert translation == text + marked
 
 
 @torch.inference_mode()
