@@ -93,7 +93,8 @@ class Tensor(ArrayHolder):
     # Operators. `x + 2` calls `x.__add__(2)`, `2 + x` calls `x.__radd__(2)`, and `x += 2` calls `x.__iadd__(2)`.
 
     def _left(self, function: ArrayOp, other: Any) -> Tensor:
-        return apply(function, *operands(self, other))
+        defers = getattr(type(other), "__array_ufunc__", ...) is None  # NumPy's sign: the other object will answer
+        return NotImplemented if defers else apply(function, *operands(self, other))
 
     def _right(self, function: ArrayOp, other: Any) -> Tensor:
         return apply(function, *operands(other, self))

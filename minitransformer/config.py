@@ -85,7 +85,8 @@ class ModelConfig:
 
     # Named parts; see parts.py. Any of them may have settings, as in window:size=8.
     activation: str = setting(
-        "relu", "Inside the feed-forward layers: relu (the paper's), gelu, swish, swiglu, or a --plugin's."
+        "relu",
+        "Inside the feed-forward layers: relu (the paper's), gelu, exact-gelu, swish, swiglu, geglu, or a --plugin's.",
     )
     norm_kind: str = setting("layer", "layer (the paper's), rms, or a --plugin's.")
     positions: str = setting("sinusoidal", "sinusoidal (the paper's), rotary, relative, or a --plugin's.")

@@ -102,6 +102,10 @@ class Kernels:
         """-log P(targets). It does not go through `cross_entropy`, to which you may have added something."""
         return -log_softmax(logits)[np.arange(len(targets)), targets].sum()
 
+    def part(self, written: Callable[..., Tensor], *inputs: Any) -> Tensor:
+        """Run a named part's function or method."""
+        return written(*inputs)
+
     def exact(self, x: Tensor) -> Tensor:
         """x in the weights' own precision. A GPU may keep activations in a narrower one."""
         return x

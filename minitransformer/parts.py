@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from types import MethodType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -71,7 +72,12 @@ def register(kind: str, name: str) -> Callable[[Part], Part]:
 
 def _in_full_precision(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """A GPU may keep activations in bfloat16. A part never has to think of that."""
-    return functools.wraps(method)(lambda self, *inputs: method(self, *map(current_call().kernels.exact, inputs)))
+    return functools.wraps(method)(lambda self, *inputs: _run(MethodType(method, self), *inputs))
+
+
+def _run(written: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    kernels = current_call().kernels
+    return kernels.part(written, *map(kernels.exact, inputs))
 
 
 class Function(Module):
@@ -81,7 +87,7 @@ class Function(Module):
         self.function = function
 
     def __call__(self, x: Tensor, *for_a_gate: Tensor) -> Tensor:
-        return self.function(current_call().kernels.exact(x))
+        return _run(self.function, x)
 
 
 def name_of(kind: str, given: str) -> str:

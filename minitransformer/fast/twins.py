@@ -49,10 +49,17 @@ TWINS = {
     "replay": _twin("training/trainer"),  # a GPU's tape of a step, which also needs all the twins that it records
 }
 
+EVERY_OP = "arithmetic linalg elementwise reduction indexing shaping"
+PART_TWINS = {
+    **{name: _twin(f"variations/{name}", EVERY_OP) for name in ("gelu", "swish", "rms_norm", "rotary")},
+    "swiglu": _twin("variations/swiglu variations/gelu layers/feed_forward", EVERY_OP),
+    "lora": _twin("variations/lora layers/feed_forward", EVERY_OP),
+}
+
 
 def usable_twins(kernels: Kernels) -> set[str]:
     edited, replaced = set(EDITED), set(kernels.replaced)
-    unchanged = {name for name, twin in TWINS.items() if not twin.files & edited and not twin.fields & replaced}
+    unchanged = {name for name, x in (TWINS | PART_TWINS).items() if not x.files & edited and not x.fields & replaced}
     return unchanged - getattr(kernels, "failed", set())
 
 

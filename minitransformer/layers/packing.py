@@ -129,7 +129,7 @@ class Layout:
         if causal and (self.query_lengths > self.key_lengths).any():
             raise ValueError("in causal attention a sentence cannot have more queries than keys")
 
-    @property
+    @cached_property
     def positions(self) -> np.ndarray:
         """[T]: in self-attention, each query's position in its sentence."""
         return ranges(self.key_lengths - self.query_lengths, self.query_lengths)

@@ -1,6 +1,9 @@
 """The fused kernels for NumPy: few passes over memory, in place where possible, with gradients derived by hand."""
 
 import functools
+from collections.abc import Callable
+from inspect import isfunction
+from inspect import unwrap as undecorated
 from typing import Any
 
 import numpy as np
@@ -9,15 +12,21 @@ from autograd import Tensor, is_grad_enabled, op
 from autograd.backend import Array, ArrayOp
 from autograd.functions import TensorOp
 from autograd.protocols import unwrap
-from minitransformer.fast.cpu import attention, embedding, feed_forward, layer_norm, loss
+from minitransformer.fast.cpu import activations, attention, embedding, feed_forward, layer_norm, loss, rotary
 from minitransformer.fast.cpu.adam import CpuAdam
 from minitransformer.fast.deferred import parts_of
 from minitransformer.fast.fused import Fused
-from minitransformer.layers.attention import Attention, Extras, grouped
+from minitransformer.layers.attention import Attention, Extras
 from minitransformer.layers.dropout import NO_DROP, Drop
 from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.layers.packing import Layout
 from minitransformer.threads import Threads
+from minitransformer.variations.gelu import exact_gelu, gelu
+from minitransformer.variations.lora import LoRA
+from minitransformer.variations.rms_norm import RMSNorm
+from minitransformer.variations.rotary import Rotary
+from minitransformer.variations.swiglu import GEGLU, SwiGLU
+from minitransformer.variations.swish import swish
 
 
 def _fused(function: ArrayOp) -> TensorOp:
@@ -38,6 +47,28 @@ _multi_head = _fused(attention.multi_head)
 _feed_forward = _fused(feed_forward.feed_forward)
 _add, _norm = _fused(layer_norm.add), _fused(layer_norm.norm)
 _loss = _fused(loss.projected_loss)
+_activate, _gate, _adapted = _fused(activations.activate), _fused(activations.gate), _fused(feed_forward.adapted)
+_rms_norm, _rotate, _repeat_heads = _fused(layer_norm.rms_norm), _fused(rotary.rotate), _fused(rotary.repeat_heads)
+
+
+def _activation(terms: activations.Terms) -> Callable[..., Tensor]:
+    return lambda kernels, _, x: _activate(x, terms)
+
+
+def _gated(terms: activations.Terms) -> Callable[..., Tensor]:
+    return lambda kernels, part, h, x: _gate(h, CpuKernels.linear(kernels, x, part.V, part.c), terms)
+
+
+# By the written function: the name of its twin, and the twin, which is given the kernels, the part and the inputs.
+PARTS: dict[object, tuple[str, Callable[..., Tensor]]] = {
+    gelu: ("gelu", _activation(activations.GELU)),
+    exact_gelu: ("gelu", _activation(activations.EXACT_GELU)),
+    swish: ("swish", _activation(activations.SWISH)),
+    undecorated(SwiGLU.__call__): ("swiglu", _gated(activations.SWISH)),
+    undecorated(GEGLU.__call__): ("swiglu", _gated(activations.GELU)),
+    undecorated(RMSNorm.__call__): ("rms_norm", lambda _, part, x: _rms_norm(x, part.gain, part.epsilon)),
+    Rotary.rotate: ("rotary", lambda _, part, x, positions: _rotate(x, positions, part.theta)),
+}
 
 
 class CpuKernels(Fused):
@@ -54,8 +85,17 @@ class CpuKernels(Fused):
             return _embed(table, vectors, ids, positions, *drop, is_scaled)
         return super().embed(table, ids, positions, vectors, drop, is_scaled)
 
-    def linear(self, x: Tensor, W: Tensor, b: Tensor | None) -> Tensor:
-        return _linear(x, W, b) if "linear" in self.twins else super().linear(x, W, b)
+    def linear(self, x: Tensor, W: Any, b: Tensor | None) -> Tensor:
+        if type(W) is LoRA and "lora" in self.twins:
+            y = _adapted(x, W.W, W.A, W.B, W.scale)
+            return y if b is None else y + b
+        is_fused = "linear" in self.twins and isinstance(W, Tensor)
+        return _linear(x, W, b, not W.requires_grad) if is_fused else super().linear(x, W, b)
+
+    def part(self, written: Callable[..., Tensor], *inputs: Any) -> Tensor:
+        function = getattr(written, "__func__", written)
+        name, twin = PARTS.get(function, ("", written)) if isfunction(function) else ("", written)
+        return twin(self, getattr(written, "__self__", None), *inputs) if name in self.twins else written(*inputs)
 
     def multi_head(
         self,
@@ -68,16 +108,22 @@ class CpuKernels(Fused):
         attend: Attention | None = None,
         extras: Extras | None = None,
     ) -> Tensor:
-        if k.shape[1] < q.shape[1]:
-            k, v = grouped(k, v, q.shape[1] // heads, heads)
-        if "multi_head" in self.twins and not (attend or extras) and (not drop.p or "dropout" in self.twins):
-            return _multi_head(q, k, v, layout, heads, *drop)
-        return super().multi_head(q, k, v, layout, heads, drop, attend, extras)
+        if "multi_head" not in self.twins or attend or (drop.p and "dropout" not in self.twins):
+            return super().multi_head(q, k, v, layout, heads, drop, attend, extras)
+        if (kv_heads := k.shape[1] * heads // q.shape[1]) < heads:
+            k, v = _repeat_heads(k, kv_heads, heads), _repeat_heads(v, kv_heads, heads)
+        biases = (
+            [extras(group)["bias"] for group in layout.groups] if extras else []
+        )  # all that there is without a part
+        return _multi_head(q, k, v, layout, heads, *drop, *biases)
 
     def feed_forward(
         self, x: Tensor, W_1: Tensor, b_1: Tensor, W_2: Tensor, b_2: Tensor, drop: Drop = NO_DROP
     ) -> Tensor:
-        if "feed_forward" in self.twins and (not drop.p or "dropout" in self.twins):
+        if not (isinstance(W_1, Tensor) and isinstance(W_2, Tensor)):
+            if self.twins >= {"feed_forward", "lora"}:
+                return self.linear(self.dropout(self.linear(x, W_1, b_1).relu(), *drop), W_2, b_2)
+        elif "feed_forward" in self.twins and (not drop.p or "dropout" in self.twins):
             return _feed_forward(x, W_1, b_1, W_2, b_2, *drop)
         return super().feed_forward(x, W_1, b_1, W_2, b_2, drop)
 
@@ -91,7 +137,7 @@ class CpuKernels(Fused):
 
     def loss(self, logits: Tensor, targets: np.ndarray, smoothing: float) -> Tensor:
         if "loss" in self.twins and (parts := parts_of(logits, "logits")) and parts[2] is None:
-            return _loss(*parts[:2], targets, smoothing)
+            return _loss(*parts[:2], targets, smoothing, not parts[1].requires_grad)
         return super().loss(logits, targets, smoothing)
 
     def _adam(self, threads: Threads) -> Any:

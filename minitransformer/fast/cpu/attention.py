@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from autograd.backend import Backward
+from autograd.backend import Array, Backward
 from minitransformer.fast.cpu.long_attention import long_attention
 from minitransformer.fast.cpu.short_attention import short_attention
 from minitransformer.layers.packing import Group, Layout, padded_places
@@ -65,8 +65,16 @@ _plans: WeakKeyDictionary[Layout, Plan] = WeakKeyDictionary()
 
 
 def multi_head(
-    q: np.ndarray, k: np.ndarray, v: np.ndarray, layout: Layout, heads: int, p: float = 0.0, key: int = 0
+    q: np.ndarray,
+    k: np.ndarray,
+    v: np.ndarray,
+    layout: Layout,
+    heads: int,
+    p: float = 0.0,
+    key: int = 0,
+    *biases: Array,
 ) -> tuple[np.ndarray, Backward]:
+    """With relative positions, there is a bias for each group's scores."""
     if layout not in _plans:
         _plans[layout] = Plan(layout)
     plan = _plans[layout]
@@ -74,23 +82,22 @@ def multi_head(
     q, k, v = queries.pad(q), keys.pad(k), keys.pad(v)
     out = queries.empty(v)
 
-    backwards = []
+    backwards: list[Callable[..., Array]] = []
     views = queries.views(q, heads), keys.views(k, heads), keys.views(v, heads), queries.views(out, heads)
     for i, (group, Q, K, V, Out) in enumerate(zip(layout.groups, *views, strict=True)):
-        if Q.shape[2] * K.shape[2] > LONG and not p:
+        if Q.shape[2] * K.shape[2] > LONG and not p and not biases:
             backwards.append(_one_by_one(Q, K, V, Out, group, layout.causal))
         else:
-            backwards.append(short_attention(Q, K, V, Out, plan.bias(group, heads), p, key + i))
+            backwards.append(short_attention(Q, K, V, Out, plan.bias(group, heads), p, key + i, *biases[i : i + 1]))
 
-    def backward(dout: np.ndarray) -> tuple[np.ndarray, ...]:
+    def backward(dout: np.ndarray) -> tuple[np.ndarray | None, ...]:
         dout = queries.pad(dout)
         if len(queries.filler):
             dout[queries.filler] = 0  # padding repeats a real query, which must count only once
         dq, dk, dv = queries.empty(q), keys.empty(k), keys.empty(v)
         views = queries.views(dout, heads), queries.views(dq, heads), keys.views(dk, heads), keys.views(dv, heads)
-        for fill, *gradients in zip(backwards, *views, strict=True):
-            fill(*gradients)
-        return queries.unpad(dq), keys.unpad(dk), keys.unpad(dv)
+        dbiases = [fill(*gradients) for fill, *gradients in zip(backwards, *views, strict=True)]
+        return queries.unpad(dq), keys.unpad(dk), keys.unpad(dv), None, None, None, None, *dbiases[: len(biases)]
 
     return queries.unpad(out), backward
 

@@ -27,8 +27,8 @@ def embed(
         if p:
             dx = dx * keep
         buffer = grad_buffer(0)  # a batch touches few of the table's rows, so a gradient of its own would be mostly 0
-        dtable = np.zeros_like(table) if buffer is None else buffer
-        add_rows(dtable, ids, dx * (scale / (1 - p)))
+        if (dtable := np.zeros_like(table) if buffer is None and needs_grad(0) else buffer) is not None:
+            add_rows(dtable, ids, dx * (scale / (1 - p)))
         if (dvectors := np.zeros(vectors.shape, dx.dtype) if needs_grad(1) else None) is not None:
             add_rows(dvectors, positions, dx / (1 - p))
         return dtable if buffer is None else None, dvectors

@@ -2,17 +2,33 @@
 
 import numpy as np
 
+from autograd import needs_grad
 from autograd.backend import Backward
 from minitransformer.fast.cpu.sums import column_sums
 from minitransformer.layers.dropout import keep_mask
 
 
-def linear(x: np.ndarray, W: np.ndarray, b: np.ndarray | None) -> tuple[np.ndarray, Backward]:
-    """y = x W + b;  dx = dy W^T, dW = x^T dy, db = the sum of dy's rows."""
+def linear(x: np.ndarray, W: np.ndarray, b: np.ndarray | None, is_frozen: bool = False) -> tuple[np.ndarray, Backward]:
+    """y = x W + b;  dx = dy W^T, dW = x^T dy, db = the sum of dy's rows. For a frozen W, x need not be kept."""
     y = x @ W
     if b is not None:
         y += b
-    return y, lambda dy: (dy @ W.T, x.T @ dy, None if b is None else column_sums(dy))
+    kept = None if is_frozen else x
+    return y, lambda dy: (dy @ W.T, None if kept is None else kept.T @ dy, None if b is None else column_sums(dy))
+
+
+def adapted(x: np.ndarray, W: np.ndarray, A: np.ndarray, B: np.ndarray, scale: float) -> tuple[np.ndarray, Backward]:
+    """LoRA: y = x W + h B, where h = scale x A."""
+    y, h = x @ W, x @ A * scale
+    y += h @ B
+
+    def backward(dy: np.ndarray) -> tuple[np.ndarray | None, ...]:
+        dh = dy @ B.T * scale
+        if (dx := dy @ W.T if needs_grad(0) else None) is not None:
+            dx += dh @ A.T
+        return dx, x.T @ dy if needs_grad(1) else None, x.T @ dh, h.T @ dy
+
+    return y, backward
 
 
 def feed_forward(

@@ -1,4 +1,4 @@
-"""Dropout with the residual sum, and layer norm, as two ops."""
+"""Dropout with the residual sum, and layer norm, as two ops; and RMSNorm."""
 
 import numpy as np
 
@@ -43,3 +43,20 @@ def norm(s: np.ndarray, gain: np.ndarray, bias: np.ndarray, epsilon: float = EPS
         return ds, dgain, column_sums(dout)
 
     return out, backward
+
+
+def rms_norm(x: np.ndarray, gain: np.ndarray, epsilon: float) -> tuple[np.ndarray, Backward]:
+    """out = gain z, where z = x / RMS(x). With dz = gain dout:  dx = (dz - z mean(dz z)) / RMS(x)."""
+    inverse_rms = (1 / np.sqrt(np.vecdot(x, x) / x.shape[1] + epsilon))[:, None]
+    z = x * inverse_rms
+
+    def backward(dout: np.ndarray) -> tuple[np.ndarray, ...]:
+        dx = dout * z
+        dgain = column_sums(dx)
+        np.multiply(z, (dx @ (gain / z.shape[1]))[:, None], out=z)
+        np.multiply(dout, gain, out=dx)
+        dx -= z
+        dx *= inverse_rms
+        return dx, dgain
+
+    return z * gain, backward

@@ -7,10 +7,11 @@ from autograd.backend import Backward
 from minitransformer.fast.cpu.sums import add_rows, column_sums, exponentiate, row_sums
 
 CHUNK_ROWS = 256  # few, so that the logits stay in the cache; but d if that is more, as each chunk reads the table
+PIECES = 8192  # of the table, whose gradient is made at a time
 
 
 def projected_loss(
-    x: np.ndarray, table: np.ndarray, targets: np.ndarray, smoothing: float
+    x: np.ndarray, table: np.ndarray, targets: np.ndarray, smoothing: float, is_frozen: bool = False
 ) -> tuple[np.ndarray, Backward]:
     """With logits = x table^T and q the smoothed target:  loss = log Z - sum(q logits), and dlogits = p - q.
 
@@ -19,12 +20,13 @@ def projected_loss(
     """
     (T, d), V = x.shape, len(table)
     spike, floor = 1 - smoothing, smoothing / V
-    q_table = spike * table.take(targets, axis=0) + floor * column_sums(table)  # [T, d]: q @ table
+    q_table = spike * table.take(targets, axis=0) + (floor and floor * column_sums(table))  # [T, d]: q @ table
     loss = -np.vecdot(x, q_table).sum(dtype=np.float64)
 
     if differentiate := is_grad_enabled():
         dx = np.negative(q_table, out=q_table)
-        dtable, dtable_part = np.empty_like(table), np.empty_like(table)
+    if trains_table := differentiate and not is_frozen:
+        dtable, dtable_part = np.empty_like(table), np.empty_like(table[:PIECES])
         dtable[...] = -floor * column_sums(x)
         add_rows(dtable, targets, -spike * x)
 
@@ -39,9 +41,13 @@ def projected_loss(
         loss += np.log(Z).sum(dtype=np.float64)
         if differentiate:  # p = e / Z; dividing the thin matrices instead saves a pass over the wide one
             dx[rows] += e @ table / Z
-            dtable += np.matmul(e.T, x[rows] / Z, out=dtable_part)
+        if trains_table:
+            thin = x[rows] / Z
+            for first in range(0, V, PIECES):
+                some = slice(first, first + PIECES)
+                dtable[some] += np.matmul(e[:, some].T, thin, out=dtable_part[: V - first])
 
-    def backward(dloss: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.multiply(dx, dloss, out=dx), np.multiply(dtable, dloss, out=dtable)
+    def backward(dloss: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        return np.multiply(dx, dloss, out=dx), np.multiply(dtable, dloss, out=dtable) if trains_table else None
 
     return np.asarray(loss, x.dtype), backward

@@ -14,20 +14,30 @@ from minitransformer.layers.dropout import keep_mask
 
 
 def short_attention(
-    Q: np.ndarray, K: np.ndarray, V: np.ndarray, Out: np.ndarray, bias: np.ndarray | None, p: float, key: int
-) -> Callable[..., None]:
+    Q: np.ndarray,
+    K: np.ndarray,
+    V: np.ndarray,
+    Out: np.ndarray,
+    bias: np.ndarray | None,
+    p: float,
+    key: int,
+    learned: np.ndarray | None = None,
+) -> Callable[..., np.ndarray]:
     """Each is [B, h, L, width]. Fill Out, and return a function of (dOut, dQ, dK, dV) that fills the last three.
 
     P = softmax(Q K^T / sqrt(d_k)), D = dropout(P) and Out = D V. Without dropout, D is P.
+    `bias` is the mask's. A `learned` one is added to the scores too, and the function returns its gradient.
     """
     scale = 1 / math.sqrt(Q.shape[-1])
-    D = P = softmax(Q @ K.mT, scale, bias)
+    if learned is not None:
+        bias = learned if bias is None else bias + learned
+    D = P = softmax(Q @ K.mT, scale, bias, shift=learned is not None)
     if p:
         D = P * keep_mask(P.shape, p, key)
         D *= 1 / (1 - p)
     np.matmul(D, V, out=Out)
 
-    def backward(dOut: np.ndarray, dQ: np.ndarray, dK: np.ndarray, dV: np.ndarray) -> None:
+    def backward(dOut: np.ndarray, dQ: np.ndarray, dK: np.ndarray, dV: np.ndarray) -> np.ndarray:
         """dV = D^T dOut,  dD = dOut V^T,  dS = (D dD - P sum(D dD)) / sqrt(d_k),  dQ = dS K,  dK = dS^T Q."""
         np.matmul(D.mT, dOut, out=dV)
         dS = dOut @ V.mT
@@ -36,6 +46,7 @@ def short_attention(
         dS *= scale
         np.matmul(dS, K, out=dQ)
         np.matmul(dS.mT, Q, out=dK)
+        return dS if learned is None else dS / scale
 
     return backward
 

@@ -179,6 +179,8 @@ def _require(holds: bool, what: str) -> None:
 
 def _covers(name: str, weights: Tensor, bias: Tensor | None = None, rows: bool = False, widest: int = 2**31) -> bool:
     """`rows` says that the weights' rows are a width of the activations too, as their columns are."""
+    if not isinstance(weights, Tensor):
+        return _falls_back(name, "it has an adapter")
     if weights.device != "cuda":
         raise ValueError('the CUDA kernels need the weights on the GPU; move the model with .to("cuda")')
     if not all(_covers_width(name, width, widest) for width in (weights.shape if rows else weights.shape[-1:])):
