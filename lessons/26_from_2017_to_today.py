@@ -332,7 +332,7 @@ exercises(26)
 # ## The library's code
 #
 # This is how the chat loads the weights and builds the prompt. The library has steps 2 to 6 as options for its own
-# training: see `docs/change-one-thing.md`.
+# training (`docs/change-one-thing.md`). It can also run this very model, and train it further (`docs/fine-tuning.md`).
 
 # %%
 from lessons import smollm

@@ -26,11 +26,13 @@ from minitransformer.parts import register
 from minitransformer.positions import Positions
 from minitransformer.sublayers import FeedForward, MultiHeadAttention
 from minitransformer.training.trainer import Trainer
+from minitransformer.variations.lora import add_adapters, merge_adapters
 
 # All the above needs only NumPy. The rest is imported when it is first asked for.
 if TYPE_CHECKING:
     from minitransformer.fast.cpu import FAST_CPU
     from minitransformer.runs.loading import load, load_generator
+    from minitransformer.tasks.classification.classifier import Classifier
     from minitransformer.tasks.generation.generator import Generator
     from minitransformer.tasks.parsing.parser import Parser
     from minitransformer.tasks.translation.translator import Translator
@@ -42,6 +44,7 @@ __all__ = [
     "FAST_CPU",
     "PLAIN",
     "PRESETS",
+    "Classifier",
     "EncoderModel",
     "FeedForward",
     "Generator",
@@ -62,11 +65,13 @@ __all__ = [
     "Transformer",
     "Translator",
     "UserError",
+    "add_adapters",
     "add_loss",
     "check_part",
     "current_call",
     "load",
     "load_generator",
+    "merge_adapters",
     "register",
     "run_training",
     "variations",
@@ -76,6 +81,7 @@ _HOMES = {
     "FAST_CPU": "fast.cpu",
     "load": "runs.loading",
     "load_generator": "runs.loading",
+    "Classifier": "tasks.classification.classifier",
     "Generator": "tasks.generation.generator",
     "Parser": "tasks.parsing.parser",
     "Translator": "tasks.translation.translator",

@@ -1,9 +1,10 @@
 """python -m minitransformer"""
 
 COMMANDS = {
-    "train": "train a model to translate, to parse or to write; or resume one",
+    "train": "train a model to translate, to parse, to write or to classify; or resume or fine-tune one",
     "translate": "translate lines of text, or parse them",
-    "generate": "continue a text with a language model",
+    "generate": "continue a text with a language model, or chat with it",
+    "classify": "give each line of text its label",
     "evaluate": "score runs, pretrained models, or translations that are already made",
     "compare": "train changes to a model over several seeds, and tell which help",
     "prepare": "prepare text ahead of training; list or remove prepared data",

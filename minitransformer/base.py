@@ -63,7 +63,7 @@ class Model(Module):
 
     def _scored(self, source: Packed, target: Packed) -> tuple[Tensor, np.ndarray]:
         """The logits and the ids of those target tokens that count."""
-        check_ids(target.ids, 0, self.config.vocab_size)
+        check_ids(target.ids, 0, max(self.config.vocab_size, len(self.config.labels)))
         y = self.read(source, target)
         if target.scored is None:
             return self.logits(y), target.ids

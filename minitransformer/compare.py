@@ -94,7 +94,7 @@ def _changes(row: str) -> Settings:
 def _check_rows(rows: dict[str, TrainOptions]) -> None:
     """Before any is trained."""
     base = rows["base"]
-    survey, parent = base.open_text(say).survey, RunFolder(base.init_from).read_config() if base.init_from else None
+    survey, parent = base.open_text(say).survey, base.parent_config()
     made, pieces = dict[str, object](), set[object]()
     for row, flags in rows.items():
         config = new_config(flags, survey, parent)

@@ -104,9 +104,11 @@ class ModelConfig:
     scale_scores: bool = True  # attention's scores are divided by sqrt(d_k)
     scale_logits: bool = False  # the logits are divided by sqrt(d_model)
     start_token: int = START  # what the decoder reads first
+    labels: tuple[str, ...] = ()  # those that a classifier chooses from, or that were added to a parser's vocabulary
 
     def __post_init__(self) -> None:
         check_fields(self)
+        object.__setattr__(self, "labels", tuple(self.labels))  # JSON has only lists
         if self.d_model % self.heads and not (self.d_k and self.d_v):
             raise UserError(
                 f"--d-model {self.d_model} must be a multiple of --heads {self.heads}; "
@@ -137,7 +139,9 @@ PRESETS: dict[str, ModelConfig] = {
 
 @dataclass(frozen=True)
 class TrainingConfig:
-    batch_tokens: int = setting(25_000, "Target tokens in one step of the optimiser.", positive())
+    batch_tokens: int = setting(
+        25_000, "Target tokens in one step of the optimiser; for a classifier, texts.", positive()
+    )
     lr: float | None = setting(None, "The peak learning rate.", positive())  # None is (d_model * warmup)^-0.5
     warmup: int = setting(
         4000, "Steps over which the rate rises; under the linear schedule, at most a fifth of the run.", positive()
@@ -148,7 +152,8 @@ class TrainingConfig:
     label_smoothing: float = setting(0.1, "The share of each target that is spread over the vocabulary.", fraction)
     max_length: int = setting(
         256,
-        "Pairs with more tokens than this on one side are dropped, and counted. For --task lm it is the context.",
+        "Pairs with more tokens than this on one side are dropped, and counted. A classifier's texts are cut. "
+        "For running text it is the context.",
         positive(),
     )
     max_ratio: float = setting(
@@ -174,9 +179,13 @@ class TrainingConfig:
         0.0, "The chance that a piece of a training pair is split into the two that made it.", fraction
     )
     valid_metric: Literal["loss", "score"] = setting(
-        "loss", "What picks the best weights, and what --patience watches: the validation loss, or BLEU (F1 for trees)."
+        "loss", "What picks the best weights, and what --patience watches: the validation loss, or the task's score."
     )
     loss: str = setting("cross-entropy", "cross-entropy (the paper's) alone; or with the term of z-loss or a --plugin.")
+    lora: int | None = setting(
+        None, "With --init-from: freeze the model, and train only adapters of this rank, such as 8.", positive(1024)
+    )
+    head_pace: float = 1.0  # a classifier's head learns this many times as fast as the rest
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -207,6 +216,8 @@ class Search:
 
     prefix: str = ""  # is put before every sentence, to tell a model such as T5 what to do
     known_prefixes: list[str] = field(default_factory=list)  # those that the model's own files list
+    context: int = 0  # the positions that a pretrained model knows, whatever it was fine-tuned on
+    is_chat: bool = False  # it was trained on conversations, so a prompt is the user's turn in one
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -13,9 +13,8 @@ from minitransformer.cli.options import DecodingOptions
 from minitransformer.console.flags import Files, as_groups, with_flags
 from minitransformer.console.streams import say
 from minitransformer.errors import UserError, flag, one_line
-from minitransformer.formats.pretrained import family_of
 from minitransformer.formats.pretrained.files import pretrained_files
-from minitransformer.runs.loading import require_task
+from minitransformer.runs.loading import require_task, stored_model
 from minitransformer.runs.overlap import overlap
 from minitransformer.tasks import TASKS
 
@@ -28,7 +27,8 @@ TaskFlags: Any = with_flags(FLAGS)
 @dataclass(frozen=True)
 class Options(TaskFlags, DecodingOptions):
     """Score translations by BLEU and chrF (RUN --test SRC REF, or --hyp FILE --ref FILE), trees by bracket F1
-    (RUN --trees FILE, or --hyp FILE --trees FILE), or a language model by its loss (RUN --text FILE).
+    (RUN --trees FILE, or --hyp FILE --trees FILE), a language model by its loss (RUN --text FILE) or its answers
+    (RUN --test FILE.jsonl), or a classifier by accuracy and macro F1 (RUN --test TABLE).
     """
 
     runs: tyro.conf.Positional[tuple[Path, ...]] = ()
@@ -61,8 +61,8 @@ class Options(TaskFlags, DecodingOptions):
 
 def _need_of_prefix(run: Path) -> int:
     """T5's is the greatest, then that of any other pretrained model, and then a run's."""
-    files = pretrained_files(run)
-    return 1 + family_of(files).expects_prefix if files else 0
+    family = stored_model(run).run.family
+    return bool(family) + (family == "t5")
 
 
 @command("evaluate", Options)
@@ -71,7 +71,8 @@ def main(options: Options) -> None:
     ways = ((task, way) for task in TASKS.values() for way in task.scorings)
     if not (fitting := [(task, way) for task, way in ways if way.needs <= given <= {*way.needs, *way.takes}]):
         raise UserError(f"give {'; '.join(task.scoring_usage for task in TASKS.values())}")
-    task, way = fitting[0]
+    learned = stored_model(options.run).task if options.run and len(fitting) > 1 else None
+    task, way = next((x for x in fitting if x[0] is learned), fitting[0])
     for name in OTHER_FLAGS:
         if name not in way.takes and getattr(options, name) != getattr(Options, name):
             raise UserError(f"{flag(name)} has no effect on this kind of scoring; leave it out")
@@ -79,6 +80,8 @@ def main(options: Options) -> None:
         require_task(run, task)
     if way.several_runs or len(options.runs) < 2:
         words, figures = task.score(options)
+    elif options.output:
+        raise UserError("--output draws one classifier; give the runs one at a time")
     else:
         reports = {run.as_posix(): task.score(replace(options, runs=(run,), plugin=())) for run in options.runs}
         words = "\n\n".join(f"{one_line(name)}\n{text}" for name, (text, _) in reports.items())

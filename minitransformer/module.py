@@ -62,6 +62,13 @@ class Module:
         return self
 
 
+class Some(Module):
+    """Some of a model's parameters, under the names that they have there."""
+
+    def __init__(self, named: Iterable[tuple[str, Tensor]]) -> None:
+        vars(self).update(named)
+
+
 def normal(rng: np.random.Generator, shape: tuple[int, ...], std: float) -> Tensor:
     return Tensor(rng.standard_normal(shape, np.float32) * std, requires_grad=True)
 

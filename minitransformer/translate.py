@@ -1,9 +1,7 @@
 """python -m minitransformer.translate"""
 
-import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,12 +9,9 @@ import tyro
 
 from minitransformer.cli import command
 from minitransformer.cli.options import DecodingOptions
-from minitransformer.cli.piping import BLOCK, lines_to, standard_input
+from minitransformer.cli.piping import json_line, piped
 from minitransformer.console.streams import say
-from minitransformer.data.formats import sentences
-from minitransformer.data.text import blocks
 from minitransformer.errors import UserError
-from minitransformer.runs.folder import RunFolder
 from minitransformer.tasks.translation.hypotheses import Hypothesis
 from minitransformer.tasks.translation.searcher import TooLong
 from minitransformer.tasks.translation.translator import Translator, check_count
@@ -54,19 +49,12 @@ class Options(DecodingOptions):
 
 @command("translate", Options)
 def main(options: Options) -> None:
-    source, output = options.input, options.output
-    read = source or Path("/dev/stdin")  # where there is such a name, it leads to the file behind `<`
-    if output and read.is_file() and output.exists() and output.samefile(read):
-        raise UserError("--output is the same file as the input, and would replace it; give another --output")
-    arriving = blocks(sentences(source), BLOCK, len) if source else standard_input()
-    translator = options.load(options.run)
-    if not source and sys.stdin.isatty():
-        say("Type a sentence and press Enter; Ctrl-C ends.")
-    made_from = [RunFolder(options.run).weights, read]
-    with lines_to(output, made_from) if output else nullcontext(sys.stdout) as file:
+    with piped(options.input, options.output, options.run) as (arriving, write):
+        translator = options.load(options.run)
+        if not options.input and sys.stdin.isatty():
+            say("Type a sentence and press Enter; Ctrl-C ends.")
         for translations in _in_order(translator, options, arriving):
-            file.writelines(f"{line}\n" for line in translations)
-            file.flush()
+            write(translations)
     translator.mention_losses()
 
 
@@ -86,8 +74,7 @@ def _written(translator: Translator, options: Options, lines: list[str], first_l
 
 def _as_json(source: str, found: list[Hypothesis], with_all: bool) -> str:
     others = {"n_best": [asdict(x) for x in found]} if with_all else {}
-    text = json.dumps({"source": source, **asdict(found[0]), **others}, ensure_ascii=False)
-    return "".join(x if x.isprintable() else json.dumps(x)[1:-1] for x in text)  # no line break, and no control code
+    return json_line({"source": source, **asdict(found[0]), **others})
 
 
 def _in_order(translator: Translator, options: Options, arriving: Iterable[list[str]]) -> Iterator[list[str]]:

@@ -11,7 +11,7 @@ from minitransformer.console.streams import say
 from minitransformer.errors import UserError, one_of, quoted
 from minitransformer.fast.choose import Device, KernelChoice, describe
 from minitransformer.parts import run_plugins
-from minitransformer.runs.loading import load, open_run
+from minitransformer.runs.loading import open_run, require_task, tasks_for
 from minitransformer.tasks.translation.translator import Translator
 
 
@@ -64,7 +64,8 @@ class DecodingOptions(SearchFlags, PrefixOptions, DeviceOptions):
     def load(self, run: Path) -> Translator:
         """It searches as these flags say."""
         Search().unless(self.beam, self.alpha)  # a mistake is refused before the wait
-        translator = load(run, self.device, self.kernels, self.threads)
+        require_task(run, *tasks_for("translate"))
+        translator = self.open(run)
         translator.defaults = translator.defaults.unless(self.beam, self.alpha)
         if self.no_split_lines:
             translator.defaults = replace(translator.defaults, split_lines=False)

@@ -2,18 +2,42 @@
 
 import io
 import itertools
+import json
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO
 
 from minitransformer.console.streams import say
+from minitransformer.data.formats import sentences
 from minitransformer.data.text import MAX_LINE, blocks, line_end, stream_lines
 from minitransformer.errors import UserError
 from minitransformer.files.storage import flush, rename, replacing, writing
+from minitransformer.runs.folder import RunFolder
 
 BLOCK = 1 << 18  # characters that are worked on at a time
+
+
+@contextmanager
+def piped(source: Path | None, output: Path | None, run: Path) -> Iterator[tuple[Iterator[list[str]], Callable]]:
+    """The lines of --input or standard input, some at a time; and a function that writes lines to their end."""
+    read = source or Path("/dev/stdin")  # where there is such a name, it leads to the file behind `<`
+    if output and read.is_file() and output.exists() and output.samefile(read):
+        raise UserError("--output is the same file as the input, and would replace it; give another --output")
+    arriving = blocks(sentences(source), BLOCK, len) if source else standard_input()
+    with lines_to(output, [RunFolder(run).weights, read]) if output else nullcontext(sys.stdout) as file:
+
+        def write(lines: Iterable[str]) -> None:
+            file.writelines(f"{line}\n" for line in lines)
+            file.flush()
+
+        yield arriving, write
+
+
+def json_line(record: dict[str, Any]) -> str:
+    """With no line break, and no control code."""
+    return "".join(x if x.isprintable() else json.dumps(x)[1:-1] for x in json.dumps(record, ensure_ascii=False))
 
 
 def standard_input() -> Iterator[list[str]]:

@@ -22,9 +22,14 @@ class Flag(NamedTuple):
     default: Any = ()
 
 
+TRAIN = Flag(
+    "train",
+    "Your own text: a source and a target file, or one CSV, tab-separated or JSON file. For --task classify, a table "
+    "of text and label; for --task lm, JSON Lines of prompts and completions, or of messages. Repeat it to add more.",
+)
 COLUMNS = Flag(
     "columns",
-    "A table's source and target columns, by name or by number from 1, such as: 3 4.",
+    "A table's source and target columns, or its text and label, by name or by number from 1, such as: 3 4.",
     Annotated[tuple[str, str] | None, tyro.conf.arg(metavar="SOURCE TARGET")],
     None,
 )

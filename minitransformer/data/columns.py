@@ -36,7 +36,7 @@ class Table:
         self.path, rows = path, table_rows(path)
         first = list(islice(rows, FIRST_ROWS))
         texts = [[str(cell) for cell in cells] for _, cells in first]
-        self.header, top = (texts[0], 1) if is_json(path) else _header_of(texts, wanted)
+        self.header, top = (texts[0], 1) if is_json(path) else header_of(texts, wanted)
         self.left_out, self.rows = sum(map(any, texts[:top])), chain(first[top:], rows)
 
         body = [cells for cells in texts[top:] if any(cells)]
@@ -125,7 +125,7 @@ def _columns(rows: Sequence[list[str]], width: int) -> list[list[str]]:
     return [[cells[i] if i < len(cells) else "" for cells in rows if any(cells)] for i in range(width)]
 
 
-def _header_of(rows: list[list[str]], wanted: Wanted) -> tuple[list[str], int]:
+def header_of(rows: list[list[str]], wanted: Wanted) -> tuple[list[str], int]:
     """The header, if there is one, and how many rows stand above the pairs. A title fills few of its row's cells."""
     top = next((i for i, cells in enumerate(rows) if any(cells) and not _REMARK.match(cells[0])), 0)
     filled, names = [sum(map(bool, x)) for x in rows], {x for x in wanted.columns or () if not x.isdecimal()}

@@ -20,12 +20,16 @@ from minitransformer.data.mistakes import refuse_reversed
 from minitransformer.data.text import Pair, TextPairs, blocks
 from minitransformer.data.tokenizer import MAX_TRAINING_CHARACTERS, Tokenizer, smallest_vocabulary
 from minitransformer.errors import UserError
+from minitransformer.layers.packing import Packed, Pairs
 
 BLOCK_CHARACTERS = 1 << 22  # encoded at a time, on all cores
 PAIR_COST = 50  # a short pair takes more memory than its characters
 SAMPLE_PAIRS = 250_000  # to learn the vocabulary from
 MOST_HELD_OUT = 1000
 PAIRS_BETWEEN_LINES = 1_000_000
+
+Done = tuple[Pairs, dict[tuple[str, str], int]]  # the pairs that are kept; and what was done, and why, to how many
+LACKING = "Kept", "they hold characters that the model's vocabulary lacks, and reads as unknown"
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Survey:
     test_name: str
     notes: list[str]  # what was dropped or held out, to be said at every start
     symbols: list[str] = field(default_factory=list)  # pieces that the vocabulary must have
+    labels: list[str] = field(default_factory=list)  # a classifier's
 
     # These three are only for a user's own text.
     unseen: list[str] = field(default_factory=list)  # the `source_key` of each validation pair; none is trained on
@@ -98,6 +103,7 @@ class Dataset:
     verbatim: bool = True  # as a published split must be; False keeps every validation source out of training
     notes: list[str] = field(default_factory=list)  # what reading left out; it fills as the text is read
     unit: str = "pair"  # what messages call one
+    prefix: str = ""  # is put before each source as it is encoded
 
     def reversed(self) -> "Dataset":
         """With the sources and the targets swapped."""
@@ -183,23 +189,40 @@ class Dataset:
                 notes.append(f"Dropped {copies:,} training {self.unit}s: their sources are in the validation text")
 
         def write(split: str, name: str, pairs: Iterable[Pair], ratio: float) -> list[str]:
-            too_long, too_unequal = f"longer than --max-length {max_length}", f"beyond --max-ratio {ratio:g}"
-            total, dropped, name = 0, Counter[str](), f"{name} {self.unit}s"
+            total, kept, done, name = 0, 0, Counter[tuple[str, str]](), f"{name} {self.unit}s"
             for block in filter(None, blocks(pairs, BLOCK_CHARACTERS, lambda pair: PAIR_COST + sum(map(len, pair)))):
-                if tokenizer.is_decomposed and not self.verbatim:  # as `translate` will give them to this model
-                    block = [(normalize("NFD", source), normalize("NFD", target)) for source, target in block]
-                encoded = encode_text(block, tokenizer, threads)
-                lengths = np.stack([encoded.source.lengths, encoded.target.lengths])
-                fits, balanced = lengths.max(0) <= max_length, lengths.max(0) <= ratio * lengths.min(0)
-                append_split(folder, split, encoded.select(np.flatnonzero(fits & balanced)), len(tokenizer))
-                total += len(block)
-                dropped += {too_long: int((~fits).sum()), too_unequal: int((fits & ~balanced).sum())}
-            if dropped.total() == total:
-                raise UserError(f"all {total:,} {name} are {' or '.join(dropped)}; raise that limit")
-            return [f"Dropped {count:,} of {total:,} {name}: {reason}" for reason, count in dropped.items()]
+                encoded, counts = self.encode(block, tokenizer, max_length, ratio, threads)
+                append_split(folder, split, encoded, len(tokenizer))
+                total, kept, done = total + len(block), kept + len(encoded), done + Counter(counts)
+            if not kept:
+                reasons = " or ".join(why for verb, why in done if verb == "Dropped")
+                raise UserError(f"all {total:,} {name} are {reasons}; raise that limit")
+            return [f"{verb} {count:,} of {total:,} {name}: {why}" for (verb, why), count in done.items()]
 
         dropped = write("train", "training", training_pairs(), max_ratio) + write("valid", "validation", valid, np.inf)
         return notes + dropped
+
+    def encode(
+        self, block: TextPairs, tokenizer: Tokenizer, max_length: int, ratio: float, threads: int | None
+    ) -> Done:
+        if self.prefix:
+            block = [(f"{self.prefix} {source}", target) for source, target in block]
+        if tokenizer.is_decomposed and not self.verbatim:  # as `translate` will give them to this model
+            block = [(normalize("NFD", source), normalize("NFD", target)) for source, target in block]
+        encoded = encode_text(block, tokenizer, threads)
+        lengths = np.stack([encoded.source.lengths, encoded.target.lengths])
+        fits, balanced = lengths.max(0) <= max_length, lengths.max(0) <= ratio * lengths.min(0)
+        kept = encoded.select(np.flatnonzero(fits & balanced))
+        return kept, {
+            ("Dropped", f"longer than --max-length {max_length}"): int((~fits).sum()),
+            ("Dropped", f"beyond --max-ratio {ratio:g}"): int((fits & ~balanced).sum()),
+            LACKING: int((has_unknown(kept.source, tokenizer) | has_unknown(kept.target, tokenizer)).sum()),
+        }
+
+
+def has_unknown(sentences: Packed, tokenizer: Tokenizer) -> np.ndarray:
+    """For each sentence. A pretrained vocabulary has one token for all that it cannot spell."""
+    return np.logical_or.reduceat(sentences.ids == tokenizer.unknown, sentences.starts)
 
 
 def _draw(train: Tally, rng: random.Random, say: Say) -> list[Drawn]:

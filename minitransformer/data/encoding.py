@@ -11,6 +11,7 @@ from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.layers.packing import Packed, Pairs
 
 SIDES = ("source", "target")
+PARTS = {"lengths": "<i4", "scored": "?", "before": "<i4"}  # of a `Packed`, besides its ids
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,15 @@ class Encoded:
     valid: Pairs
 
     @classmethod
-    def open(cls, folder: Path) -> "Encoded":
-        tokenizer = Tokenizer((folder / "tokenizer.model").read_bytes())
+    def open(cls, folder: Path, tokenizer: Tokenizer | None = None) -> "Encoded":
+        """A pretrained tokenizer must be given, for the folder holds only its fingerprint."""
+        tokenizer = tokenizer or Tokenizer((folder / "tokenizer.model").read_bytes())
         return cls(tokenizer, *(open_split(folder, split, len(tokenizer)) for split in ("train", "valid")))
 
 
 def encode_text(pairs: TextPairs, tokenizer: Tokenizer, threads: int | None = None) -> Pairs:
-    return Pairs(*(Packed.of(tokenizer.encode_all([pair[side] for pair in pairs], threads)) for side in (0, 1)))
+    sides = (tokenizer.encode_all([pair[side] for pair in pairs], threads, are_targets=side == 1) for side in (0, 1))
+    return Pairs(*map(Packed.of, sides))
 
 
 def open_split(folder: Path, split: str, vocab_size: int) -> Pairs:
@@ -40,14 +43,19 @@ def open_split(folder: Path, split: str, vocab_size: int) -> Pairs:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
             return np.asarray(np.memmap(file, dtype, mode="r"))
 
-    return Pairs(*(Packed(mapped(x, "ids", _id_type(vocab_size)), mapped(x, "lengths", "<i4")) for x in SIDES))
+    def packed(side: str) -> Packed:
+        types = {"ids": _id_type(vocab_size), **PARTS}
+        return Packed(**{x: mapped(side, x, types[x]) for x in types if (folder / f"{split}.{side}.{x}").exists()})
+
+    return Pairs(*map(packed, SIDES))
 
 
 def append_split(folder: Path, split: str, pairs: Pairs, vocab_size: int) -> None:
     for side, packed in zip(SIDES, (pairs.source, pairs.target), strict=True):
-        for part, dtype in (("ids", _id_type(vocab_size)), ("lengths", "<i4")):
-            with (folder / f"{split}.{side}.{part}").open("ab") as file:
-                file.write(getattr(packed, part).astype(dtype).data)
+        for part, dtype in {"ids": _id_type(vocab_size), **PARTS}.items():
+            if (array := getattr(packed, part)) is not None:
+                with (folder / f"{split}.{side}.{part}").open("ab") as file:
+                    file.write(array.astype(dtype).data)
 
 
 def _id_type(vocab_size: int) -> str:

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -63,9 +63,12 @@ class PreparedText:
         with (self.survey_folder / "sample.jsonl").open("rb") as file:
             return [json.loads(line) for line in file]
 
-    def encoded(self, vocabulary: Vocabulary, max_length: int, max_ratio: float, *made_from: Path) -> Path:
+    def encoded(
+        self, vocabulary: Vocabulary, max_length: int, max_ratio: float, *made_from: Path, prefix: str = ""
+    ) -> Path:
         """The folder of ids, for a tokenizer that is learned from the text, or for one that is `made_from` a run's."""
         limits = f"-length-{max_length}-ratio-{float(max_ratio)}"
+        limits += f"-prefix-{hashlib.sha256(prefix.encode()).hexdigest()[:16]}" * bool(prefix)
         if isinstance(vocabulary, Tokenizer):
             readable = (home for home in self.homes if os.access(home, os.R_OK | os.X_OK))
             folders = (x for home in readable for x in sorted(home.glob(f"*{limits}")))
@@ -78,7 +81,7 @@ class PreparedText:
         def write(folder: Path) -> Content:
             tokenizer = vocabulary if isinstance(vocabulary, Tokenizer) else self._learn(vocabulary)
             (folder / "tokenizer.model").write_bytes(tokenizer.model)
-            text = self.source.load()
+            text = replace(self.source.load(), prefix=prefix) if prefix else self.source.load()
             return {"notes": text.write(folder, self.survey, tokenizer, max_length, max_ratio, self.threads, self.say)}
 
         folder, content = self._find_or_make(name, write, *made_from)

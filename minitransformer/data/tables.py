@@ -146,7 +146,7 @@ def _json_rows(path: Path) -> Iterator[tuple[str, list[Any]]]:
             return place, record["translation"] if isinstance(record.get("translation"), dict) else record
         raise UserError(f'{path}, {place}: each record must be like ["text", "Text"] or {{"en": "text", "de": "Text"}}')
 
-    records = (fields(*each) for each in _records(path))
+    records = (fields(*each) for each in json_records(path))
     first = list(islice(records, FIRST_ROWS))
     keys = list({key: None for _, record in first for key in record})
     yield "its keys", keys
@@ -155,7 +155,7 @@ def _json_rows(path: Path) -> Iterator[tuple[str, list[Any]]]:
 
 
 def json_texts(path: Path) -> Iterator[str]:
-    for place, record in _records(path):
+    for place, record in json_records(path):
         text = record.get("text") if isinstance(record, dict) else record
         if not isinstance(text, str) or UNDECODED.search(text):  # JSON can spell half of a character
             raise UserError(
@@ -165,7 +165,7 @@ def json_texts(path: Path) -> Iterator[str]:
         yield text
 
 
-def _records(path: Path) -> Iterator[tuple[str, Any]]:
+def json_records(path: Path) -> Iterator[tuple[str, Any]]:
     """Each record, and where it stands, in words."""
     if (array := _array(path)) is not None:
         yield from ((f"item {number}", record) for number, record in enumerate(array, 1))

@@ -29,6 +29,12 @@ class Tokenizer:
     start, end = START, EOS  # the ids before a translation and after every sentence
     unknown: int | None = UNK
 
+    # Only a pretrained tokenizer has these.
+    files: Any = None  # that it was read from
+    opening: Sequence[int] = ()  # the ids that it puts before a text
+    template: Any = None  # for a conversation
+    first_symbol = 0  # where the tokens that were added for a parser begin
+
     def __init__(self, model: bytes) -> None:
         self.model = model  # the content of `tokenizer.model`
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
@@ -102,6 +108,10 @@ class Tokenizer:
         return spelled
 
     @cached_property
+    def is_spelled(self) -> np.ndarray:
+        return np.array([bool(x) for x in self.spellings])
+
+    @cached_property
     def is_decomposed(self) -> bool:
         """Was it learned from text whose accents stand apart from their letters (NFD)?"""
         forms = {form for form in ("NFC", "NFD") if all(unicodedata.is_normalized(form, x) for x in self.pieces())}
@@ -111,7 +121,7 @@ class Tokenizer:
         """The characters of the text that have no piece. The vocabulary's own text never had them."""
         return [x for x in text if not x.isspace() and self._pieces.piece_to_id(x) == UNK]
 
-    def encode_all(self, texts: list[str], threads: int | None = None) -> list[list[int]]:
+    def encode_all(self, texts: list[str], threads: int | None = None, are_targets: bool = False) -> list[list[int]]:
         """`encode` for each text, on all cores."""
         encoded = self._pieces.encode(texts, add_eos=True, num_threads=threads or usable_cores())
         return [self.encode(text) if SPACE_MARK in text else ids for text, ids in zip(texts, encoded, strict=True)]
@@ -130,6 +140,10 @@ class Tokenizer:
     def encode_target(self, text: str) -> list[int]:
         """The same as `encode`, except in a pretrained model that cuts each language in its own way."""
         return self.encode(text)
+
+    def encode_as_text(self, text: str) -> list[int]:
+        """With no EOS, and no special token, even if the text spells one."""
+        return self.encode(text)[:-1]
 
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
         """The text up to the first EOS."""

@@ -110,6 +110,37 @@ class CachedDecoder:
             self.of_source = {W: x[rows] for W, x in self.of_source.items()}
 
 
+class BatchDecoder(CachedDecoder):
+    """For a language model that writes several texts at once, whose prompts differ in length. Its cache is packed."""
+
+    def __init__(self, model: Any, count: int) -> None:
+        super().__init__(model)
+        self.lengths = np.zeros(count, int)  # [n]: the tokens that each text has been fed
+
+    @no_grad()
+    def read(self, new: Packed) -> Array:
+        """Given each text's new tokens, return the log-probabilities of its next: [n, V]."""
+        owners = [np.arange(len(new)).repeat(x) for x in (self.lengths, new.lengths)]
+        self.order = np.argsort(np.concatenate(owners), kind="stable")  # it puts each text's new rows after its old
+        self.lengths, self.earlier, self.of_target = self.lengths + new.lengths, self.of_target, []
+        with self._coming_between():
+            y = self.model.decode(new.ids, self._layout(new))
+        return log_softmax(self.model.logits(y[np.cumsum(new.lengths) - 1])).data
+
+    def _layout(self, new: Packed) -> Layout:
+        return Layout(new.lengths, self.lengths, causal=True)
+
+    def _multi_head(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout, *rest: Any) -> Tensor:
+        if self.earlier:
+            k, v = (concatenate(pair)[self.order] for pair in zip(self.earlier.pop(0), (k, v), strict=True))
+        self.of_target.append([k, v])
+        return self.model.kernels.multi_head(q, k, v, layout, *rest)
+
+    def keep_texts(self, texts: np.ndarray) -> None:
+        rows = ranges(starts_of(self.lengths)[texts], self.lengths[texts])
+        self.lengths, self.of_target = self.lengths[texts], [[x[rows] for x in kv] for kv in self.of_target]
+
+
 def cache_is_right(model: Any, has_source: bool) -> bool:
     """Try it on a short sentence. It is wrong if a module lets tokens meet in a way of its own, or counts positions.
 

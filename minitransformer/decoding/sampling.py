@@ -29,7 +29,7 @@ class Sampling:
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """[V] -> [V]: temperature, then top-k (Fan et al., 2018), then top-p (Holtzman et al., 2020)."""
-        kept = np.argsort(-logits, kind="stable")[: self.top_k if self.temperature else 1]  # the likeliest first
+        kept = np.argsort(-logits, kind="stable")[: self.top_k] if self.temperature else logits.argmax(0, keepdims=True)
         with np.errstate(over="ignore"):  # near a temperature of 0, all but the likeliest go to -inf
             p = np.exp((logits[kept].astype(np.float64) - logits.max()) / (self.temperature or 1))
         before = (np.cumsum(p) - p) / p.sum()  # the probability of all the likelier tokens together

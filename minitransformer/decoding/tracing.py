@@ -53,7 +53,7 @@ def log_probabilities(model: Model, pairs: Pairs, threads: Threads) -> list[np.n
 
 
 def _log_p(logits: Tensor, pairs: Pairs) -> Tensor:
-    return log_softmax(logits)[np.arange(pairs.tokens), pairs.target.ids]
+    return log_softmax(logits)[np.arange(pairs.tokens), pairs.target.ids] if logits.size else logits.reshape(0)
 
 
 def trace(model: Model, pair: Pairs, source: list[str], target: list[str]) -> Trace:

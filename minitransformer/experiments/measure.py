@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from minitransformer.config import Settings
 from minitransformer.data.encoding import Encoded
+from minitransformer.data.text import TextPairs
 from minitransformer.errors import UserError, flag
 from minitransformer.experiments.report import PERPLEXITY
-from minitransformer.layers.packing import Packed, Pairs
 from minitransformer.runs.folder import RunFolder
 from minitransformer.runs.loading import open_run
 from minitransformer.runs.remembered import changed_formulas
-from minitransformer.tasks.task import texts
 from minitransformer.training.options import TrainOptions
 from minitransformer.training.run import run_training
 
@@ -22,10 +21,10 @@ class Measured(NamedTuple):
     scores: dict[str, float]
     settings: Settings  # as the flags and the recipe together made them
     tokens: object  # perplexities can be compared only if this is the same
-    scored_on: list[list[str]]  # the sources and the targets
+    scored_on: TextPairs
 
 
-def measure(options: TrainOptions, run: Path, scored_on: list[list[str]] | None) -> Measured:
+def measure(options: TrainOptions, run: Path, scored_on: TextPairs | None) -> Measured:
     """Give later runs the first one's `scored_on`: a run validates only on the pairs that fit its own limits."""
     folder, task = RunFolder(run), options.chosen_task
     if folder.config.exists():
@@ -36,12 +35,11 @@ def measure(options: TrainOptions, run: Path, scored_on: list[list[str]] | None)
     limits = training.max_length, training.max_ratio
     if task.score_name:
         runner = open_run(run, options.device, options.kernels, options.threads)
-        tokenizer = runner.tokenizer
         if not scored_on:
-            text = options.open_text(lambda _: None)
-            valid = Encoded.open(text.encoded(tokenizer, *limits, folder.tokenizer)).valid
-            scored_on = [texts(valid.source, tokenizer), texts(valid.target, tokenizer)]
-        scores[task.score_name] = task.valid_score(runner, Pairs(*map(Packed.of, map(tokenizer.encode_all, scored_on))))
+            text, tokenizer = options.open_text(lambda _: None), runner.tokenizer
+            encoded = text.encoded(tokenizer, *limits, folder.config, prefix=config.search.prefix)
+            scored_on = task.spelled(runner, Encoded.open(encoded, tokenizer).valid)
+        scores[task.score_name] = task.valid_score(runner, task.unspelled(runner, scored_on))
     settings = asdict(config.model) | asdict(training) | asdict(config.limits)
     return Measured(scores, settings, (config.tokenizer_sha256, limits), scored_on or [])
 

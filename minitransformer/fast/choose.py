@@ -10,11 +10,12 @@ from typing import Any, Literal
 
 from minitransformer.base import Model
 from minitransformer.config import ModelConfig
-from minitransformer.decoding.cache import CachedDecoder, UncachedDecoder, cache_is_right
+from minitransformer.decoding.cache import BatchDecoder, CachedDecoder, UncachedDecoder, cache_is_right
 from minitransformer.decoding.search import Decoder
 from minitransformer.errors import UserError, say_once
 from minitransformer.fast.cpu import FAST_CPU, CpuKernels
 from minitransformer.fast.cpu.decoder import WIDEST_BEAM, PooledDecoder
+from minitransformer.fast.cpu.padded_cache import PaddedDecoder
 from minitransformer.fast.fused import Fused
 from minitransformer.fast.installed import OLDEST_CUPY, how_to_mend_cupy
 from minitransformer.fast.twins import mention_edits, usable_twins
@@ -134,12 +135,23 @@ def choose_decoder(model: Model, beam: int, has_source: bool = True) -> Callable
         from minitransformer.fast.cuda.decoder import CudaDecoder
 
         return CudaDecoder if CudaDecoder.covers(model) else CachedDecoder
-    # The pool has a layout and an attention of its own, which your code must not meet.
-    meets_it = any(not re.search(r"^(positions|output|encoder)|\.(feed_forward|norm)\b", name) for name in own)
+    return PooledDecoder if beam <= WIDEST_BEAM and _suits_a_pool(model) else CachedDecoder
+
+
+def choose_batch_decoder(model: Model) -> type[BatchDecoder] | None:
+    """For a language model. None if it must do without a cache."""
+    if choose_decoder(model, 1, has_source=False) is UncachedDecoder:
+        return None
+    return PaddedDecoder if _suits_a_pool(model) and not model.positions.bias else BatchDecoder
+
+
+def _suits_a_pool(model: Model) -> bool:
+    """A pool has a layout and an attention of its own, which your code must not meet."""
+    meets_it = any(not re.search(r"^(positions|output|encoder)|\.(feed_forward|norm)\b", x) for x in own_code(model))
     heads = [x for _, x in model.named_modules() if isinstance(x, Heads)]
     meets_it |= any(x.part is not None or x.heads != model.config.heads for x in heads)
-    is_fused = type(kernels) is CpuKernels and {"pooled_cache", "multi_head"} <= twins
-    return PooledDecoder if is_fused and beam <= WIDEST_BEAM and not meets_it else CachedDecoder
+    is_fused = type(model.kernels) is CpuKernels and {"pooled_cache", "multi_head"} <= usable_twins(model.kernels)
+    return is_fused and not meets_it
 
 
 def describe(model: Model) -> str:

@@ -40,6 +40,7 @@ class Packed:
     ids: np.ndarray  # [T]
     lengths: np.ndarray  # [B]
     scored: np.ndarray | None = None  # [T] booleans: in a target, the tokens that the loss counts, if not all
+    before: np.ndarray | None = None  # [B]: in a target, the token that is read before each sentence, if not START
 
     @classmethod
     def of(cls, sentences: Iterable[Sequence[int]]) -> "Packed":
@@ -57,12 +58,13 @@ class Packed:
         lengths = self.lengths[sentences].astype(np.int64)  # a stored corpus has narrower types than a batch
         rows = ranges(self.starts[sentences], lengths)
         scored = None if self.scored is None else self.scored[rows]
-        return Packed(self.ids[rows].astype(np.int32, copy=False), lengths, scored)
+        before = None if self.before is None else self.before[sentences]
+        return Packed(self.ids[rows].astype(np.int32, copy=False), lengths, scored, before)
 
     def shifted_right(self) -> np.ndarray:
         """The decoder's input: at each position, the token before the one that it must predict (section 3.1)."""
         previous = np.roll(self.ids, 1).astype(np.int32)
-        previous[self.starts[self.lengths > 0]] = START
+        previous[self.starts[self.lengths > 0]] = START if self.before is None else self.before[self.lengths > 0]
         return previous
 
 

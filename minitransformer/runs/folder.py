@@ -23,6 +23,8 @@ from minitransformer.files.storage import (
     replacing,
     save_arrays,
 )
+from minitransformer.formats.pretrained import tokenizer_of
+from minitransformer.formats.pretrained.files import Files
 from minitransformer.module import Module
 from minitransformer.runs import migrations
 from minitransformer.tasks import DEFAULT_TASK, TASKS
@@ -47,7 +49,13 @@ class RunConfig:
     own_code: list[str] = field(default_factory=list)  # replaced fields of `Kernels`; "backward"; "optimizer"
     formulas: dict[str, str] = field(default_factory=dict)  # the fingerprint of each file that was edited
     own_parts: list[str] = field(default_factory=list)  # the kinds of part that came from a plugin
+    family: str = ""  # the model_type of the pretrained model that it descends from, if any
     has_full_record: bool = True  # if not, `search` and `own_code` are guesses, and its held-out text may differ
+
+    @property
+    def is_tuned(self) -> bool:
+        """Has it been trained on text that our own vocabulary, which can spell any script, was not learned from?"""
+        return "init_from" in self.flags and not self.family
 
 
 class Kept(NamedTuple):
@@ -70,6 +78,8 @@ class RunFolder:
         self.config = path / "config.json"
         self.tokenizer = path / "tokenizer.model"
         self.weights = path / "model.safetensors"
+        self.pretrained = path / "pretrained"  # in place of `tokenizer`: a pretrained model's files, but its weights
+        self.frozen = path / "frozen.safetensors"  # under LoRA
         self.checkpoints = path / "checkpoints"
         self.metrics = path / "metrics.jsonl"
         self.lock = path / ".lock"
@@ -128,14 +138,37 @@ class RunFolder:
             raise UserError(f"{self.config} is damaged, or not minitransformer's; restore it from a copy") from error
 
     def write_tokenizer(self, tokenizer: Tokenizer) -> None:
-        with self.replacing(self.tokenizer) as aside:
-            aside.write_bytes(tokenizer.model)
+        files = {self.pretrained / name: x for name, x in tokenizer.files.small.items()} if tokenizer.files else None
+        for path, content in (files or {self.tokenizer: tokenizer.model}).items():
+            with self.replacing(path) as aside:
+                aside.write_bytes(content)
 
     def read_tokenizer(self, config: RunConfig) -> Tokenizer:
-        model = self.tokenizer.read_bytes() if self.tokenizer.is_file() else b""
-        if hashlib.sha256(model).hexdigest() != config.tokenizer_sha256:
-            raise UserError(f"{self.tokenizer} is missing, damaged or another run's; restore it from a copy")
-        return Tokenizer(model)
+        if config.family:
+            tokenizer = tokenizer_of(Files(self.pretrained), config.model) if self.pretrained.is_dir() else None
+            if tokenizer and tokenizer.sha256 == config.tokenizer_sha256:
+                return tokenizer
+        elif (
+            self.tokenizer.is_file()
+            and hashlib.sha256(model := self.tokenizer.read_bytes()).hexdigest() == config.tokenizer_sha256
+        ):
+            return Tokenizer(model)
+        path = self.pretrained if config.family else self.tokenizer
+        raise UserError(f"{path} is missing, damaged or another run's; restore it from a copy")
+
+    def write_frozen(self, frozen: Module, config: RunConfig) -> None:
+        with self.replacing(self.frozen) as aside:
+            save_arrays(aside, frozen.state_dict(), {"parent": config.parent_sha256})
+
+    def read_frozen(self, frozen: Module, config: RunConfig) -> None:
+        """One at a time, so that they are never in memory twice."""
+        try:
+            if load_arrays(self.frozen, None)[1] != {"parent": config.parent_sha256}:
+                raise Damaged
+            for name, p in frozen.named_parameters():
+                p.data[...] = load_arrays(self.frozen, name)[0][""]
+        except (Damaged, FileNotFoundError, KeyError) as error:
+            raise UserError(f"{self.frozen} is missing, damaged or another run's; restore it from a copy") from error
 
     def write_weights(self, weights: Mapping[str, np.ndarray], info: dict[str, Any]) -> None:
         with self.replacing(self.weights) as aside:

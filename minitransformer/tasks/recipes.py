@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from typing import Any
 
 from minitransformer.config import PRESETS, Settings
 from minitransformer.data.dataset import Survey
@@ -44,10 +45,10 @@ def named_recipe(recipes: Mapping[str, Settings], data_name: str, preset: str) -
     return {name: value for recipe in matching for name, value in recipe.items()}
 
 
-def fine_tuning(settings: Settings, survey: Survey) -> Settings:
+def fine_tuning(settings: Settings, tokens: int) -> Settings:
     """A short, gentle run, so that the new text does not wash out what the model knows."""
     batch_tokens = min(settings["batch_tokens"], 2048)
-    steps = _between(200, 10 * survey.tokens // batch_tokens, 20_000)
+    steps = _between(200, 10 * tokens // batch_tokens, 20_000)
     return {
         **{"batch_tokens": batch_tokens, "lr": (settings["lr"] or 7e-4) / 4, "warmup": 50, "schedule": "linear"},
         **{"steps": steps, "save_every": _between(20, steps // 200 * 10, 500)},
@@ -55,5 +56,19 @@ def fine_tuning(settings: Settings, survey: Survey) -> Settings:
     }
 
 
-def _between(lowest: int, value: int, highest: int) -> int:
+def for_pretrained(tuning: Settings, tokens: int, family: str, steps: int | None) -> Settings:
+    """A few epochs of small batches. `tuning` has the model's settings, then the task's, and then the user's.
+
+    The rate gives the usual ones: 2e-4 at MiniLM's width, and 5e-5 at BERT's. T5's weights are larger than the others'.
+    """
+    lr = min(30 / tuning["d_model"] ** 2, 1e-3) * (3 if family == "t5" else 1)
+    lr = round(_between(2e-4, 5 * lr, 1e-3) if tuning["lora"] else lr, 6)
+    steps = steps or _between(tuning["fewest_steps"], tuning["epochs"] * tokens // tuning["batch_tokens"], 20_000)
+    return {
+        **{"lr": lr, "schedule": "linear", "steps": steps},
+        **{"warmup": max(steps // 10, 1), "save_every": _between(20, -(-steps // 4), 1000), "average": 1},
+    }
+
+
+def _between(lowest: Any, value: Any, highest: Any) -> Any:
     return min(max(lowest, value), highest)

@@ -12,12 +12,12 @@ from unicodedata import normalize
 import numpy as np
 
 from minitransformer.base import Model
-from minitransformer.config import Search, Settings, TrainingConfig
+from minitransformer.config import ModelConfig, Search, Settings, TrainingConfig
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
 from minitransformer.data.dataset import Survey
-from minitransformer.data.encoding import Encoded
+from minitransformer.data.encoding import Encoded, encode_text
 from minitransformer.data.source import Source
 from minitransformer.data.text import TextPairs
 from minitransformer.data.tokenizer import Tokenizer
@@ -45,15 +45,21 @@ class Task(ABC):
     order = 100  # tasks are listed in this order, and the first is the default
     purpose: str  # for --help
     examples = "pairs"  # what it learns from
+    unit = "tokens"  # what it predicts one thing for
     holds: str  # what its run is, and how to use it
     next_step: str  # said after training; {} is the run
     commands: tuple[str, ...] = ("translate",)  # those that open its runs, besides `evaluate`
 
     # Its text.
     text_flag: Flag  # of `train`, for the user's own files
-    has_columns = False  # whether --columns and --languages can pick from those, and --reverse swap them
+    has_columns = False  # whether --columns can pick from those
+    translates = False  # whether it takes --reverse, --languages and --prefix
     synthetic: str  # the name of the text that it learns if it is given none
     datasets: Mapping[str, str] = {}  # the names that --data takes, each with its usual preset
+
+    def reading(self, flags: Any) -> "Task":
+        """The task may have another way to learn, for text that is given with another of `train`'s flags."""
+        return self
 
     @abstractmethod
     def named_text(self, name: str, data_dir: Path | None, say: Say) -> Source:
@@ -79,9 +85,26 @@ class Task(ABC):
         """
         return sized(preset, survey, given)
 
+    def predictions(self, survey: Survey) -> int:
+        """About how many it makes in an epoch."""
+        return survey.tokens
+
     def fit_search(self, search: Search, data: Encoded, data_name: str, preset: str, parent: Search | None) -> Search:
         """How a new run will decode, now that its text is encoded. `parent` is of the run that it fine-tunes."""
         return search
+
+    # Fine-tuning.
+    starts_from: tuple[str, ...] = ()  # other tasks, whose pretrained models it can learn from
+    head: tuple[str, ...] = ()  # the weights whose names begin so are new, and are trained under LoRA too
+
+    def tuning(self, survey: Survey, parent: ModelConfig) -> Settings:
+        """Its part of the recipe for a pretrained model; see `for_pretrained`."""
+        gentle = {"label_smoothing": 0.0, "clip_norm": 1.0, "max_length": 512, "max_ratio": 100.0}
+        return gentle | {"batch_tokens": 1024, "epochs": 3, "fewest_steps": 30}
+
+    def inherit(self, model: Any, parent: Any) -> None:
+        """Give the model the weights of one that has other labels."""
+        raise NotImplementedError
 
     # Its model, and the runner that wraps a trained one for use: text in, text out.
     model: type[Model] = Transformer
@@ -96,7 +119,7 @@ class Task(ABC):
         """Shown while it trains: what the model makes of two short validation sentences."""
         source, decode = valid.source, runner.tokenizer.decode
         firsts = (decode(source.ids[source.starts[i] :][: source.lengths[i]]) for i in range(len(valid))[:50])
-        shown = [sentence for sentence in firsts if len(sentence) < 100][:2]
+        shown = [sentence.removeprefix(runner.prefix).lstrip() for sentence in firsts if len(sentence) < 100][:2]
         return list(zip(shown, runner.translate(shown, beam=1), strict=True))
 
     score_name = ""  # of what `valid_score` gives, if the task has a score besides its loss
@@ -104,6 +127,13 @@ class Task(ABC):
     def valid_score(self, runner: Any, valid: Pairs) -> float:
         """Higher is better."""
         raise NotImplementedError
+
+    def spelled(self, runner: Any, valid: Pairs) -> TextPairs:
+        """So that a run with another tokenizer can be scored on the same text; `unspelled` is the way back."""
+        return list(zip(texts(valid.source, runner.tokenizer), texts(valid.target, runner.tokenizer), strict=True))
+
+    def unspelled(self, runner: Any, valid: TextPairs) -> Pairs:
+        return encode_text(valid, runner.tokenizer)
 
     def best_alpha(self, runner: Any, valid: Pairs, trained_tokens: int) -> float | None:
         """The length penalty that suits the final weights, if the task's recipe says `chooses_alpha`."""
@@ -125,7 +155,9 @@ class Task(ABC):
     def were_trained_on(self, data: Encoded, test: Sequence[str]) -> list[bool]:
         """For each source of a test set, whether it is among the training sources."""
         known, cleaned = data.train.source, [" ".join(normalize("NFC", x).split()) for x in test if x.strip()]
-        asked = [np.array(ids, known.ids.dtype) for ids in data.tokenizer.encode_all(cleaned)]
+        asked = [
+            np.array([*data.tokenizer.opening, *ids], known.ids.dtype) for ids in data.tokenizer.encode_all(cleaned)
+        ]
         sums = np.add.reduceat(known.ids, known.starts, dtype=np.uint16)  # they rule out nearly all, quickly
         alike = np.flatnonzero(np.isin(sums, [x.sum(dtype=np.uint16) for x in asked]))
         trained = {known.ids[known.starts[i] :][: known.lengths[i]].tobytes() for i in alike}

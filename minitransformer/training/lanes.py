@@ -50,7 +50,8 @@ class Lanes:
 
         Return one buffer: the gradients, of which each parameter's `.grad` is a view, and last the sum of the losses.
         """
-        count = min(self.threads.count, MAX_THREADS, max(batch.tokens // MIN_TOKENS_PER_THREAD, 1))
+        tokens = max(len(batch.target.ids), len(batch.source.ids))
+        count = min(self.threads.count, MAX_THREADS, max(tokens // MIN_TOKENS_PER_THREAD, 1))
         while len(self._lanes) < count:
             self._lanes.append(self._new_lane())
         lanes, parts = self._lanes[:count], shards(batch, shard_tokens, count)

@@ -17,6 +17,7 @@ from minitransformer.data.encoding import Encoded
 from minitransformer.data.subword_dropout import SubwordDropout
 from minitransformer.errors import UserError
 from minitransformer.layers.packing import Pairs
+from minitransformer.module import Module
 from minitransformer.optim import paper_peak
 from minitransformer.parts import find_part
 from minitransformer.runs.checkpoints import Checkpoints, State, Validation
@@ -60,6 +61,7 @@ class Loop:
     config: RunConfig
     resumed: State | None  # of the checkpoint to go on from
     trainer: Trainer
+    weights: Module  # those of the model's that a checkpoint holds
     data: Encoded
     progress: Progress
     task: Task
@@ -70,7 +72,7 @@ class Loop:
         self.state, self.checkpoints = self.resumed or State(), Checkpoints(self.folder)
         self.watch = Watch(self.config.model.vocab_size)
         if self.resumed:
-            self.trainer.model.load_state_dict(self.checkpoints.read(self.state.step, "model"))
+            self.weights.load_state_dict(self.checkpoints.read(self.state.step, "model"))
             try:
                 self.trainer.load_optimizer(self.checkpoints.read(self.state.step, "optimizer"))
             except KeyError as error:
@@ -184,7 +186,7 @@ class Loop:
 
         On text unlike its own, such as unseen words, the lowest loss goes to weights that have learned almost nothing.
         """
-        model, parts = self.trainer.model, in_parts(even_sample(self.data.valid, SCORED_TOKENS))
+        model, parts = self.weights, in_parts(even_sample(self.data.valid, SCORED_TOKENS))
         own = {name: x.copy() for name, x in model.state_dict().items()}
 
         def scores(weights: Weights, tokens: int = SCORED_TOKENS) -> np.ndarray:
@@ -208,7 +210,7 @@ class Loop:
         self._log(sync=True)
         if not self.writes:
             return
-        state, weights = self.state, self.trainer.model.state_dict()
+        state, weights = self.state, self.weights.state_dict()
         require_finite(sum(float(np.abs(x).max()) for x in weights.values()), "largest weight", state.step)
         self.checkpoints.save(state, weights, self.trainer.optimizer.state_dict())
         self.saved_step, self.saved_at = state.step, time.monotonic()
@@ -234,12 +236,12 @@ class Loop:
 
     def _choose_final_weights(self) -> None:
         def validate(weights: Weights) -> tuple[float, float | None]:
-            self.trainer.model.load_state_dict(weights)
+            self.weights.load_state_dict(weights)
             return self.trainer.validate(self.data.valid), self._score() if self._has_scores else None
 
         self.checkpoints.prune(self.state, self.config.training.average)
         weights, kept = self.keeper.choose_final(self.state, self.config.training.average, validate)
-        self.trainer.model.load_state_dict(weights)
+        self.weights.load_state_dict(weights)
         chooses = self.config.search.chooses_alpha
         if chooses and (alpha := self.task.best_alpha(self.runner, self.data.valid, self.state.tokens)) is not None:
             self.folder.write_config(replace(self.config, search=replace(self.config.search, alpha=alpha)))

@@ -20,6 +20,7 @@ from minitransformer.data.text import TextPairs
 from minitransformer.errors import UserError, flag, one_of
 from minitransformer.fast.choose import Device, KernelChoice, Precision
 from minitransformer.runs.folder import RunConfig, RunFolder
+from minitransformer.runs.loading import stored_model
 from minitransformer.tasks import DEFAULT_TASK, TASKS, Task
 
 TEXT_FLAGS = {task.text_flag.name: task.text_flag for task in TASKS.values()}
@@ -73,8 +74,10 @@ class DataOptions(DataFlags):
             raise UserError("--languages must name two different languages")
         if self.columns and self.languages:
             raise UserError("--columns and --languages both pick the source and the target; give only one of them")
-        if self.reverse and not task.has_columns:
-            raise UserError("--reverse is for a run that learns to translate; leave it out")
+        if (self.reverse or (self.languages and task.has_columns)) and not task.translates:
+            raise UserError(
+                f"{'--reverse' if self.reverse else '--languages'} is for a run that learns to translate; leave it out"
+            )
         has_table = task.has_columns and any(len(files) == 1 for files in (*self._own_text, *self.valid))
         if (self.columns or self.languages) and not has_table:
             given_flag = "--columns" if self.columns else "--languages"
@@ -84,7 +87,11 @@ class DataOptions(DataFlags):
 
     @property
     def chosen_task(self) -> Task:
-        return TASKS[self.task] if self.task else next(filter(self._has_text_for, TASKS.values()), DEFAULT_TASK)
+        return (
+            TASKS[self.task].reading(self)
+            if self.task
+            else next(filter(self._has_text_for, TASKS.values()), DEFAULT_TASK)
+        )
 
     @property
     def files(self) -> list[Path]:
@@ -120,7 +127,7 @@ class DataOptions(DataFlags):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(SettingFlags, DataOptions):
-    """Train a Transformer to translate, to parse or to write; give the same command again to resume.
+    """Train a Transformer to translate, to parse, to write or to classify; give the same command again to resume.
 
     With no arguments it learns a small synthetic English-German grammar, offline; each --task has such a default. A
     setting left at None is chosen to suit the preset and the amount of text.
@@ -131,7 +138,9 @@ class TrainOptions(SettingFlags, DataOptions):
     out: Path | None = None
     """The run folder (otherwise runs/DATA-PRESET)."""
     init_from: Path | None = None
-    """Fine-tune: start from this run's tokenizer and weights."""
+    """Fine-tune: start from the tokenizer and weights of a run, a Transformers folder or hf:NAME."""
+    prefix: str | None = None
+    """Text to put before each source, such as "translate English to French:" for T5. The run remembers it."""
     plugin: Files = ()
     """A Python file of yours that registers named parts."""
 
@@ -156,19 +165,19 @@ class TrainOptions(SettingFlags, DataOptions):
             raise UserError(f"--task {self.chosen_task.name} has no score but its loss; leave out --valid-metric")
         if self.subword_dropout and not self.chosen_task.takes_subword_dropout:
             raise UserError(f"--subword-dropout is not for --task {self.chosen_task.name}; leave it out")
+        if self.prefix is not None and not self.chosen_task.translates:
+            raise UserError("--prefix is for a run that learns to translate; leave it out")
+        if self.lora and not self.init_from and not (self.out and RunFolder(Path(self.out)).config.exists()):
+            raise UserError("--lora adapts a model that is already trained; give it as --init-from")
         if self.init_from and self.pieces:
             raise UserError("--init-from keeps that run's pieces; leave out --pieces")
         if self.init_from and not (self.data or self.files):
             first, *others = map(flag, TEXT_FLAGS)
             raise UserError(f"--init-from needs text to fine-tune on; add {one_of([first, '--data', *others])}")
 
-    @property
-    def parent(self) -> RunFolder | None:
-        """The run to fine-tune."""
-        return RunFolder(Path(self.init_from)) if self.init_from else None
-
     def parent_config(self) -> RunConfig | None:
-        return self.parent.read_config() if self.parent else None
+        """Of the model to fine-tune."""
+        return stored_model(self.init_from).run if self.init_from else None
 
     def read_test(self) -> TextPairs:
         pairs = self.chosen_task.read_test(self.test, self.wanted)

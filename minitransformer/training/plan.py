@@ -3,21 +3,28 @@
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from minitransformer.config import PRESETS
 from minitransformer.console.streams import Say
 from minitransformer.data.dataset import Survey
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.prepared import PreparedText, Vocabulary, find_encoded
+from minitransformer.data.tokenizer import Tokenizer
 from minitransformer.errors import UserError, quoted
+from minitransformer.fast.threads import usable_cores
 from minitransformer.files.locks import locked
 from minitransformer.files.storage import keep_private, writing
+from minitransformer.formats.pretrained.files import WEIGHTS, pretrained_files
 from minitransformer.runs.checkpoints import Checkpoints, State
 from minitransformer.runs.folder import RunConfig, RunFolder
+from minitransformer.runs.loading import PRETRAINED, Pretrained, TrainedRun, stored_model
 from minitransformer.runs.remembered import check_to_resume, formulas_in_use
 from minitransformer.tasks.task import FEWEST_TO_CHOOSE
 from minitransformer.training import settings
+from minitransformer.training.lanes import MAX_THREADS
 from minitransformer.training.loop import reason_to_stop
+from minitransformer.training.memory import check_memory
 from minitransformer.training.options import TrainOptions
 
 
@@ -29,33 +36,36 @@ class Plan:
     stored: RunConfig | None  # what the folder held, if it was already a run's
     state: State | None  # of the newest checkpoint
     encoded: Path | None = None  # the prepared data; None if the run has already finished
-    parent: RunFolder | None = None  # the run to take the first weights from
+    tokenizer: Any = None
+    parent: Path | None = None  # the model to take the first weights from
 
 
 def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say: Say) -> Plan:
     """The run folder stays locked until `locks` is closed. A mistake in the flags leaves no folder behind."""
     text, folder = _text_and_folder(options, say)
-    survey, parent, stored = text.survey, options.parent, None
+    survey, stored = text.survey, None
     config = None if folder.config.exists() else settings.new_config(options, survey, options.parent_config())
-    inherited = [parent.weights] if parent else []
+    inherited = [Path(options.init_from, name) for name in ("config.json", WEIGHTS) if options.init_from]
     locks.enter_context(_only_user_of(folder, [*text.source.files, *inherited]))
     if config is None or folder.config.exists():  # another process may have begun it meanwhile
         stored = folder.read_config()
         config = settings.resumed_config(options, survey, stored, folder.path)
-        _check_same_parent(parent, stored, folder)
+        _check_same_parent(options.init_from, stored, folder)
         check_to_resume(folder.path, stored, own_code)
     state = Checkpoints(folder).newest_state()
     if _is_finished(folder, config, state, say):
         return Plan(folder, survey, config, stored, state)
-    if state:  # the first weights are no longer needed
-        parent = None
-    elif "init_from" in config.flags and not parent:
+    parent = stored_model(options.init_from) if options.init_from and not state else None  # or it is no longer needed
+    if "init_from" in config.flags and not (parent or state):
         raise UserError(f"this run was started with --init-from {config.flags['init_from']}; give that again")
 
     has_tokenizer = state or folder.tokenizer.exists()
     vocabulary = folder.read_tokenizer(config) if has_tokenizer else _first_vocabulary(config, survey, parent)
-    limits = config.training.max_length, config.training.max_ratio
-    data = Encoded.open(encoded := text.encoded(vocabulary, *limits, folder.tokenizer, *inherited))
+    limits, prefix = (config.training.max_length, config.training.max_ratio), config.search.prefix
+    encoded = text.encoded(vocabulary, *limits, folder.tokenizer, *inherited, prefix=prefix)
+    data = Encoded.open(encoded, vocabulary if isinstance(vocabulary, Tokenizer) else None)
+    if prefix:
+        say(f'Each source is given the prefix "{prefix}"; --prefix sets another')
     if options.patience and not stored and len(data.valid) < FEWEST_TO_CHOOSE:
         raise UserError(
             f"--patience needs {FEWEST_TO_CHOOSE} validation {options.chosen_task.examples} to go by, and there are "
@@ -64,10 +74,15 @@ def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say:
     if isinstance(vocabulary, int) and (pieces := len(data.tokenizer)) < vocabulary:
         say(f"The text gives only {pieces:,} pieces, fewer than {vocabulary:,}; the model is sized to match")
 
+    if config.parent_sha256 or parent:
+        longest = int(max(data.train.source.lengths.max(), data.train.target.lengths.max()))
+        lanes = 1 if options.device == "cuda" else min(options.threads or usable_cores(), MAX_THREADS)
+        say(check_memory(config, options.device, lanes, options.shard_tokens, longest))
+
     # The rest of the configuration could not be known before the text was encoded.
     search = config.search
     if not stored or not stored.has_full_record:
-        parents = parent.read_config().search if parent else None
+        parents = parent.run.search if parent else None
         search = options.chosen_task.fit_search(search, data, options.data_name, config.preset, parents)
     config = replace(
         config,
@@ -78,15 +93,19 @@ def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say:
         own_code=own_code,
         formulas=formulas_in_use(config) | (config.formulas if state else {}),  # the kept weights may be the old code's
     )
-    return Plan(folder, survey, config, stored, state, encoded.resolve(), parent)
+    return Plan(
+        folder, survey, config, stored, state, encoded.resolve(), data.tokenizer, options.init_from if parent else None
+    )
 
 
 def _text_and_folder(options: TrainOptions, say: Say) -> tuple[PreparedText, RunFolder]:
     """The default folder depends on the text. A run goes on with the text as it was prepared for that run."""
     given = RunFolder(Path(options.out)) if options.out else None
+    if not given and options.init_from and pretrained_files(options.init_from):
+        given = RunFolder(settings.default_out(options, PRETRAINED))
     if given:
         given.check_is_ours()
-    if options.data and not (given and given.config.exists()):
+    if (options.data or (given and options.init_from)) and not (given and given.config.exists()):
         settings.check_flags(options)
     source = options.source(say)
 
@@ -110,28 +129,31 @@ def _text_and_folder(options: TrainOptions, say: Say) -> tuple[PreparedText, Run
     return opened(source.key)
 
 
-def _first_vocabulary(config: RunConfig, survey: Survey, parent: RunFolder | None) -> Vocabulary:
+def _first_vocabulary(config: RunConfig, survey: Survey, parent: TrainedRun | Pretrained | None) -> Vocabulary:
     if not parent:
         return settings.new_vocabulary(config)
-    tokenizer = parent.read_tokenizer(parent.read_config())
+    tokenizer = parent.tokenizer(config.model)
     for symbol in survey.symbols:
-        if len(tokenizer.encode(symbol)) > 2:
-            raise UserError(f"{parent.path} has no token for the label {symbol}; train without --init-from")
+        if symbol != "\n" and len(tokenizer.encode(symbol)) > 2:
+            raise UserError(f"--init-from has no token for the label {symbol}; train without it")
     return tokenizer
 
 
-def _check_same_parent(parent: RunFolder | None, stored: RunConfig, folder: RunFolder) -> None:
-    """By its weights, wherever it is now. Format 1 knew its name and tokenizer, and a deleted run has only a name."""
+def _check_same_parent(parent: Path | None, stored: RunConfig, folder: RunFolder) -> None:
+    """By its weights, wherever it is now. Format 1 knew its name and tokenizer.
+
+    A deleted model has only its name. So has one on the Hub, which need not be reached to resume.
+    """
     if not parent:
         return
-    name = stored.flags.get("init_from")
-    same = name == parent.path.resolve().name
-    if parent.weights.is_file() and stored.parent_sha256:
-        same = parent.weights_sha256() == stored.parent_sha256
-    elif parent.config.is_file():
-        same &= parent.read_config().tokenizer_sha256 == stored.tokenizer_sha256
+    name, there = stored.flags.get("init_from"), RunFolder(Path(parent))
+    same = name == settings.parent_name(parent)
+    if there.weights.is_file() and stored.parent_sha256:
+        same = (pretrained_files(parent) or there).weights_sha256() == stored.parent_sha256
+    elif there.config.is_file() and not stored.family:
+        same &= there.read_config().tokenizer_sha256 == stored.tokenizer_sha256
     if not same:
-        was = f"from other weights than {parent.path} holds" if name else "without --init-from"
+        was = f"from other weights than {parent} holds" if name else "without --init-from"
         raise UserError(
             f"{folder.path} was started {was}; give another --out for a new run, "
             f"or go on with --out {folder.path} and no --init-from"

@@ -24,6 +24,7 @@ LONGEST_SAMPLE = 200  # characters; a model that has hardly trained runs on to t
 class Progress:
     def __init__(self, silent: bool = False) -> None:
         self.silent = silent  # every worker but the first
+        self.unit = "tokens"
         self.is_unread = False  # the terminal or the pipe has been closed
         self._live: Live | None = None
         self._samples: list[str] = []
@@ -66,7 +67,7 @@ class Progress:
         by_time = 60 * limits.minutes - state.seconds if limits.minutes else float("inf")
         left = timedelta(seconds=round(max(min(by_steps, by_time, 1e12), 0)))
         of = f"/{limits.steps}" if limits.steps else ""
-        line = f"step {state.step}{of}  loss {loss:.3f}  {tokens / seconds:,.0f} tokens/s  {left} left"
+        line = f"step {state.step}{of}  loss {loss:.3f}  {tokens / seconds:,.0f} {self.unit}/s  {left} left"
         if self._live:
             bar = ProgressBar(total=1, completed=limits.progress(state.step, state.seconds), width=len(line))
             samples = (Text(one_line(sample), "dim", no_wrap=True, overflow="ellipsis") for sample in self._samples)

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 from autograd import Tensor
+from minitransformer.base import Model
 from minitransformer.data.encoding import Encoded
 from minitransformer.data.text import TextPairs
-from minitransformer.errors import UserError
+from minitransformer.errors import UserError, flag
 from minitransformer.fast.choose import choose_device, choose_kernels, choose_precision, describe
 from minitransformer.fast.sizing import choose_shard_tokens
 from minitransformer.fast.threads import Cores
 from minitransformer.kernels import Kernels
+from minitransformer.module import Module
 from minitransformer.parts import run_plugins
-from minitransformer.runs.remembered import check_to_open
+from minitransformer.runs.loading import new_model, stored_model, with_adapters
 from minitransformer.tasks import TASKS
 from minitransformer.tasks.task import OWN_TEST
 from minitransformer.training.launcher import check_same_flags, join_workers
@@ -68,10 +70,10 @@ def run_training(
             if plan.encoded:
                 config = plan.config
                 chosen = choose_kernels(kernels or options.kernels, device, config.model, precision)
-                model = options.chosen_task.model(config.model, chosen, config.training.seed)
-                if plan.parent:
-                    check_to_open(plan.parent.path, plan.parent.read_config(), chosen)
-                    progress.say(f"Fine-tuning {plan.parent.path}: {plan.parent.read_weights(model)}")
+                model = _first_model(plan, chosen, progress)
+                frozen, stored = with_adapters(model, config)
+                if config.training.lora and plan.state:
+                    plan.folder.read_frozen(frozen, config)
                 trainer = Trainer(
                     model.to(device),
                     label_smoothing=config.training.label_smoothing,
@@ -85,8 +87,11 @@ def run_training(
                     workers=workers,
                 )
                 trainer.shard_tokens = options.shard_tokens or choose_shard_tokens(model)
+                head = (p for name, p in model.named_parameters() if name.startswith(options.chosen_task.head))
+                trainer.paces = dict.fromkeys(head, config.training.head_pace) if config.training.head_pace != 1 else {}
                 whose = "your own" if kernels else options.kernels
-                _train(plan, Encoded.open(plan.encoded), trainer, whose, bool(options.plugin), progress)
+                _write_beginning(plan, frozen, workers.rank)
+                _train(plan, options, Encoded.open(plan.encoded, plan.tokenizer), trainer, stored, whose, progress)
     except Interrupted:  # all the workers stop together
         raise
     except BaseException:
@@ -97,18 +102,34 @@ def run_training(
     return FinishedRun(plan.folder.path, test, name, workers.rank)
 
 
-def _train(plan: Plan, data: Encoded, trainer: Trainer, kernels: str, has_plugin: bool, progress: Progress) -> None:
-    folder, model, workers = plan.folder, trainer.model, trainer.workers
-    if workers.rank == 0:
-        if plan.config != plan.stored:
-            folder.write_config(plan.config)  # first, because it marks the folder as a run's
-        if plan.state is None:
-            folder.write_tokenizer(data.tokenizer)
+def _first_model(plan: Plan, kernels: Kernels, progress: Progress) -> Model:
+    config, model = plan.config, new_model(plan.config, plan.tokenizer, kernels)
+    if plan.parent:
+        (parent := stored_model(plan.parent)).check_code(kernels)
+        is_alike = parent.run.model.labels == config.model.labels
+        theirs = model if is_alike else new_model(parent.run, plan.tokenizer, kernels)
+        progress.say(f"Fine-tuning {plan.parent}: {parent.read_weights(theirs)}")
+        if not is_alike:
+            TASKS[config.task].inherit(model, theirs)
+    return model
 
-    task = TASKS[plan.config.task]
+
+def _write_beginning(plan: Plan, frozen: Module, rank: int) -> None:
+    if rank == 0 and plan.config != plan.stored:
+        plan.folder.write_config(plan.config)  # first, because it marks the folder as a run's
+    if rank == 0 and plan.state is None:
+        plan.folder.write_tokenizer(plan.tokenizer)
+        if plan.config.training.lora:
+            plan.folder.write_frozen(frozen, plan.config)
+
+
+def _train(
+    plan: Plan, options: TrainOptions, data: Encoded, trainer: Trainer, stored: Module, kernels: str, progress: Progress
+) -> None:
+    folder, model, workers, task = plan.folder, trainer.model, trainer.workers, options.chosen_task
     runner = task.runner(model, data.tokenizer, plan.config.training, plan.config.search, trainer.threads.count)
-    runner.is_tuned = "init_from" in plan.config.flags
-    loop = Loop(folder, plan.config, plan.state, trainer, data, progress, task, runner)
+    runner.is_tuned, progress.unit = plan.config.is_tuned, task.unit
+    loop = Loop(folder, plan.config, plan.state, trainer, stored, data, progress, task, runner)
     on_cpu, size = trainer.weights.device == "cpu", sum(p.size for p in set(model.parameters()))
     progress.say(
         f"Training {folder.path}: {plan.config.preset}, {size:,} parameters, "
@@ -117,10 +138,14 @@ def _train(plan: Plan, data: Encoded, trainer: Trainer, kernels: str, has_plugin
         + (f"{trainer.threads.count} thread(s)" if on_cpu else f"--shard-tokens {trainer.shard_tokens}")
         + (f", in each of {workers.size} workers" if workers.size > 1 else "")
     )
-    if flags := departures(plan.config):
+    if plan.config.family:
+        chosen = asdict(plan.config.training) | asdict(plan.config.limits)
+        shown = (f"{flag(x)} {chosen[x]:.6g}" for x in ("steps", "minutes", "batch_tokens", "lr") if chosen[x])
+        progress.say(f"It takes {' '.join(shown)} --schedule {chosen['schedule']}")
+    elif flags := departures(plan.config):
         alpha = "; alpha will be chosen on the validation text" if plan.config.search.chooses_alpha else ""
         progress.say(f"It departs from the paper by {' '.join(flags)}{alpha}")
-    if has_plugin and not plan.config.own_parts:
+    if options.plugin and not plan.config.own_parts:
         progress.say("No part of your --plugin is in use; name it with its flag")
     if plan.stored:
         progress.say(f"Resuming from step {loop.state.step}")

@@ -8,19 +8,28 @@ from minitransformer.config import PAPERS, PRESETS, Limits, ModelConfig, Search,
 from minitransformer.data.dataset import Survey
 from minitransformer.errors import UserError, flag, one_line
 from minitransformer.fast.threads import usable_cores
+from minitransformer.formats.pretrained.files import HUB
 from minitransformer.parts import SETTINGS, require_parts
 from minitransformer.runs.folder import RunConfig
 from minitransformer.runs.remembered import own_parts
-from minitransformer.tasks import DEFAULT_TASK
-from minitransformer.tasks.recipes import fine_tuning, named_recipe
+from minitransformer.tasks import DEFAULT_TASK, Task
+from minitransformer.tasks.recipes import fine_tuning, for_pretrained, named_recipe
 from minitransformer.training.lanes import MAX_THREADS
 from minitransformer.training.options import TrainOptions
 
 CORES_IN_A_GPU = 20  # a guess, for recipes that suit the work that --minutes will allow
 
 # What fine-tuning must inherit.
-SHAPE = ("preset", *(field.name for field in fields(ModelConfig) if "dropout" not in field.name))
-FIXED = ("preset", "init_from", *(field.name for kind in (ModelConfig, TrainingConfig) for field in fields(kind)))
+SHAPE = (
+    "preset",
+    *(field.name for field in fields(ModelConfig) if "dropout" not in field.name and field.name != "labels"),
+)
+FIXED = (
+    "preset",
+    "init_from",
+    "prefix",
+    *(field.name for kind in (ModelConfig, TrainingConfig) for field in fields(kind)),
+)
 METHOD = (
     *("norm", "embedding_init", "attention_dropout", "relu_dropout", "kv_heads"),
     *(name for name in SETTINGS.values() if name != "schedule"),
@@ -45,32 +54,14 @@ def default_out(options: TrainOptions, preset: str) -> Path:
 
 
 def new_config(options: TrainOptions, survey: Survey, parent: RunConfig | None) -> RunConfig:
-    """The settings for a new run. `parent` is the run that it fine-tunes, if any."""
+    """The settings for a new run. `parent` is the model that it fine-tunes, if any."""
     given, task = _given(options, FIXED), options.chosen_task
-    preset = choose_preset(options, survey, parent)
-    pieces = parent.training.pieces if parent else options.pieces or "bpe"
-
-    settings = asdict(PRESETS[preset]) | asdict(TrainingConfig(pieces=pieces)) | asdict(Limits()) | asdict(Search())
-    named = {} if parent else named_recipe(task.named_recipes, options.data_name, preset)
-    known = named | _known(options, parent) | given | {"pieces": pieces}
-    if parent:  # a recipe may go by the run's length, which is to be that of fine-tuning
-        short = fine_tuning(settings | task.recipe(preset, survey, known), survey)
-        known = {name: short[name] for name in ("steps", "batch_tokens")} | known
-    settings |= task.recipe(preset, survey, known)
-    settings["vocab_size"] = max(settings["vocab_size"], survey.smallest_vocabulary + 500)  # some scripts need many
+    preset, family = choose_preset(options, survey, parent), parent.family if parent else ""
     if parent:
-        if parent.task != task.name:
-            raise UserError(f"--init-from is a run of --task {parent.task}, not {task.name}; give one of the same task")
-        inherited = {"preset": preset, **asdict(parent.model)}
-        for name in SHAPE:
-            if name in given and given[name] not in (inherited[name], parent.flags.get(name)):
-                raise UserError(f"--init-from keeps that run's {flag(name)} {inherited[name]}; leave the flag out")
-        if task.has_context or parent.model.learned_positions:  # it knows no other positions
-            settings["max_length"] = parent.training.max_length
-        settings["alpha"] = parent.search.alpha
-        settings |= fine_tuning(settings, survey) | given | {name: inherited[name] for name in SHAPE}
-    else:
-        settings |= named | given
+        _check_parent(parent, task, given)
+    recipe = _from_pretrained(options, survey, parent) if parent and family else _own(options, survey, parent, preset)
+    settings = recipe | {name: x for name, x in given.items() if not (parent and name in SHAPE)}
+    settings["labels"] = survey.labels or settings["labels"]
 
     def part(kind: Any) -> Any:
         return kind(**{field.name: settings[field.name] for field in fields(kind)})
@@ -81,10 +72,57 @@ def new_config(options: TrainOptions, survey: Survey, parent: RunConfig | None) 
             f"--learned-positions {model.learned_positions} is fewer than --max-length {training.max_length}; "
             "raise the one or lower the other"
         )
-    config = RunConfig(preset, model, training, limits, given, survey.fingerprints, task=task.name, search=part(Search))
+    config = RunConfig(
+        preset, model, training, limits, given, survey.fingerprints, task=task.name, search=part(Search), family=family
+    )
     config = replace(config, own_parts=own_parts(config))
     require_parts(config.model, config.own_parts, config.training)
     return config
+
+
+def _check_parent(parent: RunConfig, task: Task, given: Settings) -> None:
+    if parent.task != task.name and not (parent.family and parent.task in task.starts_from):
+        raise UserError(
+            f"--init-from is a model for --task {parent.task}, not {task.name}; give that task, or another model"
+        )
+    inherited = {"preset": parent.preset, **asdict(parent.model)}
+    for name in SHAPE:
+        if name in given and given[name] not in (inherited[name], parent.flags.get(name)):
+            raise UserError(f"--init-from keeps that run's {flag(name)} {inherited[name]}; leave the flag out")
+
+
+def _own(options: TrainOptions, survey: Survey, parent: RunConfig | None, preset: str) -> Settings:
+    """The recipe for one of our presets, new or fine-tuned."""
+    given, task = _given(options, FIXED), options.chosen_task
+    pieces = parent.training.pieces if parent else options.pieces or "bpe"
+    settings = asdict(PRESETS[preset]) | asdict(TrainingConfig(pieces=pieces)) | asdict(Limits()) | asdict(Search())
+    named = {} if parent else named_recipe(task.named_recipes, options.data_name, preset)
+    known = named | _known(options, parent) | given | {"pieces": pieces}
+    if parent:  # a recipe may go by the run's length, which is to be that of fine-tuning
+        short = fine_tuning(settings | task.recipe(preset, survey, known), task.predictions(survey))
+        known = {name: short[name] for name in ("steps", "batch_tokens")} | known
+    settings |= task.recipe(preset, survey, known)
+    settings["vocab_size"] = max(settings["vocab_size"], survey.smallest_vocabulary + 500)  # some scripts need many
+    if not parent:
+        return settings | named
+    if task.has_context or parent.model.learned_positions:  # it knows no other positions
+        settings["max_length"] = parent.training.max_length
+    settings |= {"alpha": parent.search.alpha, "prefix": parent.search.prefix}
+    inherited = {name: x for name, x in asdict(parent.model).items() if name in SHAPE}
+    return settings | fine_tuning(settings, task.predictions(survey)) | inherited
+
+
+def _from_pretrained(options: TrainOptions, survey: Survey, parent: RunConfig) -> Settings:
+    task, context = options.chosen_task, parent.search.context
+    settings = asdict(parent.model) | asdict(TrainingConfig()) | asdict(Limits()) | asdict(parent.search)
+    settings |= task.tuning(survey, parent.model)
+    settings["max_length"] = min(settings["max_length"], context or settings["max_length"])
+    if context and (options.max_length or 0) > context:
+        raise UserError(
+            f"--max-length {options.max_length} is more than the {context:,} positions that the model knows"
+        )
+    given = _given(options, ("batch_tokens", "lora"))
+    return settings | for_pretrained(settings | given, task.predictions(survey), parent.family, options.steps)
 
 
 def _known(options: TrainOptions, parent: RunConfig | None) -> Settings:
@@ -117,7 +155,7 @@ def check_flags(options: TrainOptions) -> None:
 def resumed_config(options: TrainOptions, survey: Survey, stored: RunConfig, out: Path) -> RunConfig:
     """The stored settings, with any new limits. Defaults come from the run, so a changed recipe cannot break it."""
     given = _given(options, FIXED)
-    started = {"preset": stored.preset, **asdict(stored.model), **asdict(stored.training), **stored.flags}
+    started = _fixed(stored) | stored.flags
     cure = "or give another --out for a new run"
     if options.chosen_task.name != stored.task:
         raise UserError(f"{out} was started with --task {stored.task}; give its text again, {cure}")
@@ -133,10 +171,19 @@ def resumed_config(options: TrainOptions, survey: Survey, stored: RunConfig, out
             raise UserError(f"{out} was started {was}, and cannot go on with {given[name]}; change it back, {cure}")
         if name in stored.flags and name not in given:
             default = new_config(options, survey, stored if "init_from" in stored.flags else None)
-            if {"preset": default.preset, **asdict(default.model), **asdict(default.training)}[name] != started[name]:
+            if _fixed(default)[name] != started[name]:
                 raise UserError(f"{out} was started with {flag(name)} {started[name]}; give that again, {cure}")
     require_parts(stored.model, stored.own_parts, stored.training)
     return replace(stored, limits=_with_flags(stored.limits, options))
+
+
+def _fixed(config: RunConfig) -> Settings:
+    return {"preset": config.preset, "prefix": config.search.prefix, **asdict(config.model), **asdict(config.training)}
+
+
+def parent_name(init_from: Path) -> str:
+    """A folder goes by its name alone, since it can be moved."""
+    return name if (name := Path(init_from).as_posix()).startswith(HUB) else Path(init_from).resolve().name
 
 
 def _with_flags(limits: Limits, options: TrainOptions) -> Limits:
@@ -151,5 +198,5 @@ def _with_flags(limits: Limits, options: TrainOptions) -> Limits:
 def _given(options: TrainOptions, names: tuple[str, ...]) -> Settings:
     given = {name: getattr(options, name) for name in names if getattr(options, name, None) is not None}
     if "init_from" in given:
-        given["init_from"] = Path(given["init_from"]).resolve().name  # the name alone: run folders can be moved
+        given["init_from"] = parent_name(given["init_from"])
     return given

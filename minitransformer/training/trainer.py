@@ -32,7 +32,8 @@ class Trainer:
 
     `backward(loss)` must add the gradients to the parameters' `.grad`. `optimizer` is the name of a part, such as
     "muon"; or a function that makes an optimiser of `[weights]`, one flat Tensor that holds every trained parameter.
-    After a step, `terms` has what each part added to its loss, per target token.
+    After a step, `terms` has what each part added to its loss, per target token. `paces` may give some parameters
+    a multiple of the learning rate.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class Trainer:
     ) -> None:
         self.model, self.label_smoothing, self.seed = model, label_smoothing, seed
         self.backward, self.workers, self.steps = backward, workers or Workers(), 0
-        self.weight_decay, self.clip_norm = weight_decay, clip_norm
+        self.weight_decay, self.clip_norm, self.paces = weight_decay, clip_norm, dict[Tensor, float]()
         self.loss_name, self.loss_part, self.terms = name_of("loss", loss), find_part("loss", loss), dict[str, float]()
         kernels, self._optimizer = model.kernels, optimizer
         self.threads = threads if isinstance(threads, Threads) else kernels.threads(threads, model.embedding.device)
@@ -126,9 +127,9 @@ class Trainer:
 
     def update(self, gradient: Array, lr: float) -> None:
         parameters = self.lanes.named.values()
-        frozen = [(p, p.data.copy()) for p in parameters if not p.requires_grad]
+        paced = [(p, p.data.copy()) for p in parameters if p in self.paces or not p.requires_grad]
         if self.clip_norm:  # a gradient that is longer than this keeps its direction, and is shortened
-            length = (gradient * gradient).sum() ** 0.5
+            length = (gradient[None] @ gradient[:, None]).sum() ** 0.5
             gradient *= array_module(gradient).minimum(self.clip_norm / (length + 1e-6), 1)
         for p in parameters if self.weight_decay else ():
             if p.ndim > 1:  # matrices shrink toward 0, as in AdamW; biases and gains do not
@@ -136,8 +137,8 @@ class Trainer:
         self.optimizer.lr = lr
         self.optimizer.step()
         self.lanes.bring_home({"the optimiser's Tensor": self.weights})
-        for p, before in frozen:  # momentum moves a weight even where its gradient is 0
-            p.data[...] = before
+        for p, before in paced:  # a frozen weight is put back, since momentum moves it even where its gradient is 0
+            p.data[...] = before + self.paces[p] * (p.data - before) if p.requires_grad else before
         self.steps += 1
 
     def validate(self, pairs: Pairs) -> float:

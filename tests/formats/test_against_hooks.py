@@ -54,6 +54,7 @@ def test_adam_takes_the_same_steps_as_in_pytorch(make, tmp_path):
 def test_a_second_table_for_the_logits_is_used(tmp_path):
     tied = theirs(random_gpt2(tmp_path), "AutoModelForCausalLM")[0]
     tied.config.tie_word_embeddings = False
+    torch.manual_seed(0)
     (model := transformers.GPT2LMHeadModel(tied.config).eval()).save_pretrained(tmp_path)
     ours = load_generator(tmp_path, "cpu")
     ids = [0, *ours.tokenizer.encode("The dog")[:-1]]

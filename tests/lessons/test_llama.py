@@ -149,7 +149,7 @@ def test_a_conversation_is_remembered_limited_and_stays_text(real, monkeypatch, 
 
     def generate(model, ids, end, limit):
         prompts.append(ids)
-        return tokenizer.encode("猫\x1b[2J\nok").ids
+        return tokenizer.encode_as_text("猫\x1b[2J\nok")
 
     monkeypatch.setattr("sys.stdin", io.StringIO(f"one<|im_end|>\n\n{'far too long ' * 999}\ntwo\n/new\nthree\n"))
     chat.converse(SimpleNamespace(LanguageModel=lambda *_: None, generate=generate), config, {}, tokenizer)

@@ -189,6 +189,7 @@ def _is_usual(model: Model, source: Packed, target: Packed) -> bool:
     sides = (source, target) if isinstance(model, Transformer) else (target,)
     return (
         target.scored is None
+        and target.before is None
         and len(source) == len(target)
         and all(
             0 < len(x.ids) == x.lengths.sum() and x.ids.min() >= 0 and x.ids.max() < model.config.vocab_size

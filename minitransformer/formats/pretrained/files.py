@@ -1,8 +1,10 @@
 """The files of a Transformers model: in a folder, or on the Hugging Face Hub."""
 
+import hashlib
 import importlib.util
 import json
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,10 @@ from minitransformer.errors import UserError
 
 HUB = "hf:"
 WEIGHTS = "model.safetensors"
+SMALL = (  # the files that a run keeps, besides the weights
+    *("config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "tokenizer.json"),
+    *("chat_template.jinja", "vocab.txt", "vocab.json", "source.spm", "target.spm"),
+)
 
 
 def pretrained_files(run: str | os.PathLike[str]) -> "Files | None":
@@ -32,7 +38,7 @@ class Files:
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.as_posix()
         self.used: set[str] = set()  # the weights that have been read
-        for module in ("huggingface_hub", "tokenizers", "ml_dtypes"):
+        for module in ("huggingface_hub", "tokenizers", "ml_dtypes", "jinja2"):
             if not importlib.util.find_spec(module):
                 raise UserError(f'{self.name} needs {module}; install the extra: pip install -e ".[pretrained]"')
 
@@ -55,6 +61,17 @@ class Files:
         return UserError(f"the {name} of {self.name} is damaged ({str(error)[:200]}); remove it, and get it again")
 
     @cached_property
+    def small(self) -> dict[str, bytes]:
+        return {name: path.read_bytes() for name in SMALL if (path := self.find(name))}
+
+    def weights_sha256(self) -> str:
+        digest = hashlib.sha256()
+        for path in sorted(set(self.homes.values())):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    @cached_property
     def homes(self) -> dict[str, Path]:
         """The file in which each weight is stored."""
         if path := self.find(WEIGHTS):
@@ -70,7 +87,7 @@ class Files:
 
     def weight(self, *names: str) -> np.ndarray:
         """By any of its names. Where it is stored under several, they must be copies of one another."""
-        if not (stored := [name for name in names if name in self.homes]):
+        if not (stored := [name for name in dict.fromkeys(names) if name in self.homes]):
             raise UserError(f"{self.name} lacks the weight {names[0]}, so it is not a whole model of its family")
         self.used.update(stored)
         value = self._read(stored[0])
@@ -97,9 +114,9 @@ class HubFiles(Files):
     snapshot: Path | None = None  # the cache's folder for the revision that the first file came from
 
     def find(self, name: str) -> Path | None:
-        """`hf download` leaves no note of what the Hub lacks. So weights and a vocabulary count as a whole model."""
+        """`hf download` leaves no note of what the Hub lacks. It alone fetches .gitattributes, with all the rest."""
         here = {path.name for path in self.snapshot.iterdir()} if self.snapshot else set()
-        is_whole = here & {WEIGHTS, f"{WEIGHTS}.index.json"} and here & {"tokenizer.json", "vocab.json"}
+        is_whole = ".gitattributes" in here and here & {WEIGHTS, f"{WEIGHTS}.index.json"}
         return None if is_whole and name not in here else self._fetch(name)
 
     def need(self, name: str) -> Path:
@@ -130,6 +147,13 @@ class HubFiles(Files):
         except errors.RemoteEntryNotFoundError:
             return None
         except Exception as error:  # each way in which a network can fail has its own kind
+            response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+            if self.snapshot and getattr(response, "status_code", None) == 404:  # a mirror does not say more
+                mark = self.snapshot.parents[1] / ".no_exist" / self.snapshot.name / name  # as the Hub's client would
+                with suppress(OSError):
+                    mark.parent.mkdir(parents=True, exist_ok=True)
+                    mark.touch()
+                return None
             cause = " ".join(str(error.__cause__ or error).split())[:200]
             raise UserError(
                 f"the {name} of {self.name} is not on this computer yet, and could not be downloaded ({cause}); "

@@ -1,22 +1,23 @@
 """Marian, as in OPUS-MT, and our own export: `formats/marian.py`, backwards."""
 
-from functools import cached_property
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from autograd import Tensor
 from autograd.backend import to_device
+from minitransformer.base import Model
 from minitransformer.call import current_call
-from minitransformer.config import ModelConfig
+from minitransformer.config import ModelConfig, Search
 from minitransformer.errors import UserError
 from minitransformer.formats.marian import FAMILIES, POSITIONS, feature_order, places, position_table
-from minitransformer.formats.pretrained.family import TRANSLATING, Family
+from minitransformer.formats.pretrained.family import TRANSLATING, Family, Link
 from minitransformer.formats.pretrained.tokenizers import MarianTokenizer, PretrainedTokenizer
 from minitransformer.module import Module
 from minitransformer.tasks.translation import TASK
 
-ACTIVATIONS = {"relu": "relu", "swish": "swish", "silu": "swish", "gelu_new": "gelu"}  # their gelu is not the tanh form
+ACTIVATIONS = {"relu": "relu", "swish": "swish", "silu": "swish", "gelu": "exact-gelu", "gelu_new": "gelu"}
 NEVER = -1e4  # added to the logit of a token that must not be written
 
 
@@ -33,8 +34,9 @@ class BiasedOutput(Module):
 
 class Marian(Family):
     task, title = TASK, "Marian"
+    tied = ("model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight", "lm_head.weight")
 
-    def model_config(self) -> ModelConfig:
+    def settings(self) -> tuple[ModelConfig, Search]:
         c = self.theirs
         if (is_pre_norm := c["model_type"] == "pegasus") and any(c.get(k) != v for k, v in FAMILIES["pre"].items()):
             raise UserError(
@@ -47,36 +49,39 @@ class Marian(Family):
         for size in ("layers", "attention_heads", "ffn_dim"):
             self.require(f"decoder_{size}", c[f"encoder_{size}"])
         sizes = c["vocab_size"], c["encoder_layers"], c["d_model"], c["encoder_attention_heads"], c["encoder_ffn_dim"]
-        self.search = TRANSLATING.unless(self.generation.get("num_beams"), self.generation.get("length_penalty"))
+        search = TRANSLATING.unless(self.generation.get("num_beams"), self.generation.get("length_penalty"))
         return ModelConfig(
             *sizes,
             dropout=c.get("dropout", 0.1),
+            attention_dropout=c.get("attention_dropout", 0.0),
+            relu_dropout=c.get("activation_dropout", 0.0),
             norm="pre" if is_pre_norm else "post",
             activation=ACTIVATIONS[c["activation_function"]],
             scale_embedding=bool(c.get("scale_embedding")),
             start_token=self.token("decoder_start_token_id", self.generation),
-        )
+        ), search
 
-    @cached_property
-    def generation(self) -> dict[str, Any]:
-        """Older models keep these settings in config.json."""
-        given = self.files.json(name) if self.files.find(name := "generation_config.json") else {}
-        return {name: value for name, value in (*self.theirs.items(), *given.items()) if value is not None}
+    def tokenizer(self, config: ModelConfig) -> PretrainedTokenizer:
+        end = self.token("eos_token_id", self.generation)
+        return MarianTokenizer(self.files, self.theirs["vocab_size"], config.start_token, end)
 
-    def tokenizer(self) -> PretrainedTokenizer:
-        start, end = self.config.start_token, self.token("eos_token_id", self.generation)
-        return MarianTokenizer(self.files, self.config.vocab_size, start, end)
-
-    def fill(self, model: Any) -> None:
-        weight, order = self.files.weight, feature_order(self.config.d_model)
-        for name, ours, place in places(model):
-            self.put(ours, weight(name).T, place)
-        for name in self.files.homes.keys() & POSITIONS:
-            if not np.allclose(stored := weight(name), position_table(*stored.shape), atol=0.01):  # it may be rounded
-                raise UserError(f"the {name} of {self.files.name} is not the sinusoids, so it cannot be converted")
-        tied = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight", "lm_head.weight"
-        self.put(model.embedding, weight("model.shared.weight", *tied), (slice(None), order))
-
+    def adapt(self, model: Any) -> None:
         single_tokens = [ids[0] for ids in self.generation.get("bad_words_ids", []) if len(ids) == 1]
         model.output = BiasedOutput(len(model.embedding), [*single_tokens, *self.generation.get("suppress_tokens", [])])
-        self.put(model.output.bias, weight("final_logits_bias").ravel())
+
+    def links(self, model: Any) -> Iterator[Link]:
+        yield Link("model.shared.weight", model.embedding, False, (..., feature_order(model.config.d_model)))
+        yield Link("final_logits_bias", model.output.bias, False, np.newaxis)
+        yield from (Link(name, ours, True, place) for name, ours, place in places(model))
+
+    def read_weights(self, model: Model) -> None:
+        for name in self.files.homes.keys() & POSITIONS:
+            stored = self.files.weight(name)
+            if not np.allclose(stored, position_table(*stored.shape), atol=0.01):  # it may be rounded
+                raise UserError(f"the {name} of {self.files.name} is not the sinusoids, so it cannot be converted")
+        super().read_weights(model)
+
+    def their_weights(self, model: Model) -> dict[str, np.ndarray]:
+        """Pegasus stores its sinusoids, and Marian computes them."""
+        sinusoids = position_table(self.theirs.get("max_position_embeddings", 1024), model.config.d_model)
+        return super().their_weights(model) | dict.fromkeys(POSITIONS * (model.config.norm == "pre"), sinusoids)

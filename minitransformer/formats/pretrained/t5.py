@@ -1,39 +1,56 @@
-"""T5 1.0 (Raffel et al., 2020): pre-norm, RMSNorm and relative positions, with no biases."""
+"""T5 (Raffel et al., 2020): pre-norm, RMSNorm and relative positions, with no biases.
+
+Version 1.1, as in Flan-T5, has a gate in its feed-forward layers, and a second table for its logits.
+"""
 
 from dataclasses import replace
 from typing import Any
 
-from minitransformer.config import ModelConfig
-from minitransformer.errors import UserError
+from minitransformer.config import ModelConfig, Search
 from minitransformer.formats.pretrained.family import TRANSLATING, Family
-from minitransformer.formats.pretrained.tokenizers import JsonTokenizer, PretrainedTokenizer
-from minitransformer.sublayers import MultiHeadAttention
 from minitransformer.tasks.translation import TASK
 from minitransformer.variations import relative
 
+NAMES = {"embedding": "shared", "output.table": "lm_head"}
+for side, last in (("encoder", 1), ("decoder", 2)):  # they number a layer's sub-layers
+    ours, theirs = f"{side}.N", f"{side}.block.N.layer"
+    NAMES |= {
+        f"positions.tables.{side}": f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias",
+        **{f"{ours}.self_attention.W_{x}": f"{theirs}.0.SelfAttention.{x.lower()}" for x in "QKVO"},
+        **{f"{ours}.cross_attention.W_{x}": f"{theirs}.1.EncDecAttention.{x.lower()}" for x in "QKVO"},
+        f"{ours}.feed_forward.W_1": f"{theirs}.{last}.DenseReluDense.wi",
+        f"{ours}.feed_forward.activation.V": f"{theirs}.{last}.DenseReluDense.wi_1",
+        f"{ours}.feed_forward.W_2": f"{theirs}.{last}.DenseReluDense.wo",
+        **{f"{ours}.residual_{i + 1}.norm.gain": f"{theirs}.{i}.layer_norm" for i in range(3)},
+        f"{side}.norm.gain": f"{side}.final_layer_norm",
+    }
+ACTIVATIONS = {"relu": ("relu", "relu"), "gated-gelu": ("geglu", "gelu_new")}  # our name, and their dense_act_fn
+
 
 class T5(Family):
-    task, title = TASK, "T5"
-    expects_prefix = True
+    task, title, names = TASK, "T5", NAMES
+    tied = ("encoder.embed_tokens.weight", "decoder.embed_tokens.weight", "lm_head.weight")
     unused = r"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
 
-    def model_config(self) -> ModelConfig:
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.theirs = {"decoder_start_token_id": 0, "eos_token_id": 1, "feed_forward_proj": "relu"} | self.theirs
+        if self.theirs["feed_forward_proj"] != "relu":
+            self.names = {name: f"{x}_0" if x.endswith(".wi") else x for name, x in NAMES.items()}
+
+    def settings(self) -> tuple[ModelConfig, Search]:
         c = self.theirs
-        is_untied = False in (c.get("tie_word_embeddings"), c.get("scale_decoder_outputs"))
-        if is_untied or c.get("feed_forward_proj", "relu") != "relu":
-            raise UserError(
-                f"{self.files.name} is a T5 1.1 or Flan-T5, with gated layers or a second table for its logits; "
-                "only T5 1.0 can be converted, such as hf:google-t5/t5-small"
-            )
+        self.require("feed_forward_proj", *ACTIVATIONS)
+        activation, their_name = ACTIVATIONS[c["feed_forward_proj"]]
+        self.require("dense_act_fn", their_name)
         self.require("num_decoder_layers", c["num_layers"])
         self.require("relative_attention_num_buckets", relative.BUCKETS)
         self.require("relative_attention_max_distance", relative.FARTHEST)
         sizes = c["vocab_size"], c["num_layers"], c["d_model"], c["num_heads"], c["d_ff"]
         tasks = c.get("task_specific_params") or {}
         prefixes = {name: x["prefix"].strip() for name, x in tasks.items() if x.get("prefix")}
-        self.search = replace(
-            TRANSLATING, prefix=prefixes.get("translation_en_to_de", ""), known_prefixes=[*prefixes.values()]
-        )
+        prefix = prefixes.get("translation_en_to_de", "") if c.get("prefix") is None else c["prefix"].strip()
+        is_scaled = c.get("scale_decoder_outputs", c.get("tie_word_embeddings", True))
         return ModelConfig(
             *sizes,
             **dict.fromkeys(("dropout", "attention_dropout", "relu_dropout"), c.get("dropout_rate", 0.1)),
@@ -42,40 +59,14 @@ class T5(Family):
             norm="pre",
             norm_kind=f"rms:epsilon={c.get('layer_norm_epsilon', 1e-6)}",
             positions="relative",
+            activation=activation,
             biases=False,
+            tied=is_scaled or "lm_head.weight" not in self.files.homes,  # Transformers 5 says "tied" of them all
             scale_embedding=False,
             scale_scores=False,
-            scale_logits=True,
-            start_token=self.token("decoder_start_token_id", c, 0),
-        )
+            scale_logits=is_scaled,
+            start_token=self.token("decoder_start_token_id"),
+        ), replace(TRANSLATING, prefix=prefix, known_prefixes=[*prefixes.values()])
 
-    def tokenizer(self) -> PretrainedTokenizer:
-        start, end = self.config.start_token, self.token("eos_token_id", self.theirs, 1)
-        return JsonTokenizer(self.files, self.config.vocab_size, start, end)
-
-    def fill(self, model: Any) -> None:
-        """Their matrices are [outputs, inputs], the transposes of ours."""
-        put, weight = self.put, self.files.weight
-
-        def put_attention(ours: MultiHeadAttention, name: str) -> None:
-            put(ours.W_Q, weight(f"{name}.q.weight").T)
-            put(ours.W_K, weight(f"{name}.k.weight").T)
-            put(ours.W_V, weight(f"{name}.v.weight").T)
-            put(ours.W_O, weight(f"{name}.o.weight").T)
-
-        table = weight("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight", "lm_head.weight")
-        put(model.embedding, table)
-        for side, stack in (("encoder", model.encoder), ("decoder", model.decoder)):
-            first = f"{side}.block.0.layer.0.SelfAttention"
-            put(model.positions.tables[side], weight(f"{first}.relative_attention_bias.weight").T)
-            for n, layer in enumerate(stack.layers):
-                name, norms = f"{side}.block.{n}.layer", [layer.residual_1.norm, layer.residual_2.norm]
-                put_attention(layer.self_attention, f"{name}.0.SelfAttention")
-                if side == "decoder":
-                    put_attention(layer.cross_attention, f"{name}.1.EncDecAttention")
-                    norms.append(layer.residual_3.norm)
-                put(layer.feed_forward.W_1, weight(f"{name}.{len(norms) - 1}.DenseReluDense.wi.weight").T)
-                put(layer.feed_forward.W_2, weight(f"{name}.{len(norms) - 1}.DenseReluDense.wo.weight").T)
-                for i, norm in enumerate(norms):
-                    put(norm.gain, weight(f"{name}.{i}.layer_norm.weight"))
-            put(stack.norm.gain, weight(f"{side}.final_layer_norm.weight"))
+    def their_config(self, config: ModelConfig, search: Search) -> dict[str, Any]:
+        return super().their_config(config, search) | {"prefix": search.prefix and f"{search.prefix} "}

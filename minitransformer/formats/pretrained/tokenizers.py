@@ -1,7 +1,10 @@
 """Their tokenizers, behind the methods of ours. Every token keeps its id."""
 
+import copy
+import hashlib
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +13,7 @@ import sentencepiece
 from minitransformer.data.tokenizer import SPACE_MARK, UNKNOWN_MARK, Tokenizer
 from minitransformer.errors import UserError, require_unicode
 from minitransformer.formats.pretrained.files import Files
+from minitransformer.formats.pretrained.template import Template
 
 # GPT-2 names each byte by a character that can be seen: its own if it is one, and otherwise the next from 256 on.
 _SEEN = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -24,7 +28,8 @@ class PretrainedTokenizer(Tokenizer, ABC):
     def __init__(self, files: Files, ids: dict[str, int], size: int, start: Any, end: Any) -> None:
         if not all(isinstance(i, int) and 0 <= i < size for i in (*ids.values(), start, end)):
             raise UserError(f"the tokenizer of {files.name}, or its start or end token, does not fit its {size:,} rows")
-        self.ids, self.start, self.end, self.unknown = ids, start, end, ids.get("<unk>")
+        self.files, self.ids, self.start, self.end = files, ids, start, end
+        self.unknown = ids.get("<unk>", ids.get("[UNK]"))
         self.names = [""] * size  # a table may have spare rows, which spell nothing
         for name, i in ids.items():
             self.names[i] = name
@@ -32,6 +37,11 @@ class PretrainedTokenizer(Tokenizer, ABC):
 
     @abstractmethod
     def _cut(self, text: str, is_target: bool) -> list[int]: ...
+
+    @cached_property
+    def model(self) -> bytes:  # type: ignore[override]
+        """What prepared data knows it by. A run keeps the files themselves."""
+        return hashlib.sha256(repr([self.files.small, self.names[self.first_symbol or len(self) :]]).encode()).digest()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -57,25 +67,58 @@ class PretrainedTokenizer(Tokenizer, ABC):
     def encode_target(self, text: str) -> list[int]:
         return self.encode(text, is_target=True)
 
+    def encode_all(self, texts: list[str], threads: int | None = None, are_targets: bool = False) -> list[list[int]]:
+        return [self.encode(text, are_targets) for text in texts]
+
+    def _spell(self, ids: list[int]) -> str:
+        spelled = (UNKNOWN_MARK.encode() if i == self.unknown else self.spellings[i] for i in ids)
+        return b"".join(spelled).decode(errors="replace").removeprefix(" ")
+
     def lacking(self, text: str) -> list[str]:
         return [x for x in text if self.unknown in self.encode(x)] if self.unknown in self.encode(text) else []
 
 
 class JsonTokenizer(PretrainedTokenizer):
-    """T5's or GPT-2's, from tokenizer.json."""
+    """From tokenizer.json, or an older BERT's vocab.txt. For BERT, `start` and `end` are what it puts around a text."""
 
     def __init__(self, files: Files, size: int, start: Any, end: Any) -> None:
         import tokenizers
 
-        path = files.need("tokenizer.json")
+        path = files.find("tokenizer.json") or files.find("vocab.txt") or files.need("tokenizer.json")
+        settings = files.json(name) if path.suffix == ".txt" and files.find(name := "tokenizer_config.json") else {}
         try:
-            self.theirs = tokenizers.Tokenizer.from_file(str(path))
+            if path.suffix == ".txt":
+                keys = ("do_lower_case", True), ("strip_accents", None), ("tokenize_chinese_chars", True)
+                lower, strip, split = (settings.get(*key) for key in keys)
+                older = tokenizers.BertWordPieceTokenizer(
+                    str(path), lowercase=lower, strip_accents=strip, handle_chinese_chars=split
+                )
+            self.theirs = tokenizers.Tokenizer.from_str(
+                older.to_str() if path.suffix == ".txt" else path.read_text("utf-8")
+            )
         except Exception as error:  # it raises nothing more particular
             raise files.damaged(path.name, error) from error
         self.theirs.no_truncation()
         self.theirs.no_padding()
         self.is_of_bytes = isinstance(self.theirs.decoder, tokenizers.decoders.ByteLevel)
+        marked = self.theirs.encode("a")
+        self.opening = marked.ids[: marked.special_tokens_mask.index(0)]
+        start, end = (marked.ids[0], marked.ids[-1]) if start is None else (start, end)
         super().__init__(files, self.theirs.get_vocab(), size, start, end)
+
+    @cached_property
+    def template(self) -> Template | None:
+        return Template.of(self.files, self)
+
+    @cached_property
+    def without_special(self) -> Any:
+        """It reads a special token's name as ordinary text."""
+        plain = copy.deepcopy(self.theirs)
+        plain.encode_special_tokens = True
+        return plain
+
+    def encode_as_text(self, text: str) -> list[int]:
+        return self.without_special.encode(text, add_special_tokens=False).ids
 
     def pieces(self) -> list[str]:
         if not self.is_of_bytes:
@@ -120,6 +163,23 @@ class MarianTokenizer(PretrainedTokenizer):
         pieces = (self.target if is_target else self.source).encode(text.removeprefix("".join(code)), out_type=str)
         return [self.ids.get(piece, self.ids["<unk>"]) for piece in (*code, *pieces)]
 
-    def _spell(self, ids: list[int]) -> str:
-        spelled = (UNKNOWN_MARK.encode() if i == self.unknown else self.spellings[i] for i in ids)
-        return b"".join(spelled).decode(errors="replace").removeprefix(" ")
+
+class WithSymbols(PretrainedTokenizer):
+    """Their tokenizer, and after its last token, a new one for each of a parser's tags and brackets."""
+
+    def __init__(self, theirs: PretrainedTokenizer, symbols: Sequence[str]) -> None:
+        self.theirs, self.first_symbol = theirs, len(theirs)
+        self.symbols = {symbol: i for i, symbol in enumerate(symbols, len(theirs))}
+        super().__init__(theirs.files, theirs.ids, len(theirs), theirs.start, theirs.end)
+        self.names += [SPACE_MARK + symbol for symbol in symbols]
+
+    def _cut(self, text: str, is_target: bool) -> list[int]:
+        return [
+            i for word in text.split() for i in ([self.symbols[word]] if word in self.symbols else self._word(word))
+        ]
+
+    def _word(self, word: str) -> list[int]:
+        """A parser counts the words by their first pieces, so a word must stay one word."""
+        ids = self.theirs._cut(word, is_target=False)
+        is_one = [i for i, x in enumerate(ids) if self.names[x].startswith(SPACE_MARK)] == [0] and self.end not in ids
+        return ids if is_one else [self.ids[SPACE_MARK], self.ids["<unk>"]]

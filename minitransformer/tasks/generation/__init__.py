@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from minitransformer.config import Search, Settings, TrainingConfig
-from minitransformer.console.flags import Flag, Groups
+from minitransformer.config import ModelConfig, Search, Settings, TrainingConfig
+from minitransformer.console.flags import TRAIN, Flag, Groups
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
 from minitransformer.data.dataset import Survey
@@ -22,6 +22,8 @@ from minitransformer.decoding.sampling import Sampling
 from minitransformer.errors import one_line
 from minitransformer.layers.packing import Pairs
 from minitransformer.model import LanguageModel
+from minitransformer.tasks.generation.answers import score_answers
+from minitransformer.tasks.generation.conversations import Conversations, read_conversations
 from minitransformer.tasks.generation.documents import read_text
 from minitransformer.tasks.generation.generator import Generator
 from minitransformer.tasks.generation.running_text import RunningText
@@ -39,7 +41,7 @@ class Generation(Task):
     examples = "windows"
     holds = "a language model; use it with `generate`, `evaluate --text` or load_generator()"
     next_step = 'To write more: python -m minitransformer.generate {} --prompt "The"'
-    commands = ("generate", "attention")
+    commands = ("generate", "attention", "export")
 
     text_flag = Flag("text", "For --task lm: files of running text.")
     synthetic = "synthetic-text"
@@ -48,8 +50,11 @@ class Generation(Task):
     model = LanguageModel
 
     score_flags = (Flag("text", "Text for a language model to predict."),)
-    scorings = (Scoring({"run", "text"}),)
-    scoring_usage = "for a language model, RUN --text FILE"
+    scorings = (Scoring({"run", "text"}), Scoring({"run", "test"}))
+    scoring_usage = "for a language model, RUN --text FILE or RUN --test FILE.jsonl"
+
+    def reading(self, flags: Any) -> Task:
+        return Instruction() if flags.train else self
 
     def named_text(self, name: str, data_dir: Path | None, say: Say) -> Source:
         def load() -> RunningText:
@@ -75,10 +80,18 @@ class Generation(Task):
         settings = sized(preset, survey, given) | {"label_smoothing": 0.0}  # smoothing would be drawn from, as noise
         return settings if preset in PAPER_RECIPES else settings | {"max_length": 64, "lr": 4.2e-3}
 
+    def tuning(self, survey: Survey, parent: ModelConfig) -> Settings:
+        return super().tuning(survey, parent) | {"max_length": 256, "epochs": 2}
+
+    def fit_search(self, search: Search, data: Encoded, data_name: str, preset: str, parent: Search | None) -> Search:
+        return replace(search, is_chat=data.train.target.scored is not None)
+
     def runner(
         self, model: LanguageModel, tokenizer: Tokenizer, training: TrainingConfig, search: Search, threads: int | None
     ) -> Generator:
-        return Generator(model, tokenizer, training.max_length, threads)
+        generator = Generator(model, tokenizer, search.context or training.max_length, threads)
+        generator.is_chat = search.is_chat
+        return generator
 
     def samples(self, runner: Generator, valid: Pairs) -> TextPairs:
         prompt = runner.tokenizer.decode(valid.target.ids[:6])
@@ -94,10 +107,42 @@ class Generation(Task):
         return [line.encode() in trained for text in test for line in text.split("\n") if line.strip()]
 
     def score(self, options: Any) -> Report:
+        if options.test:
+            test = list(read_conversations(chain(*options.test)))
+            return score_answers(options.open(options.run), test)
         text = read_text(chain(*options.text))
         scores = options.open(options.run).score(text)
         options.mention_overlap(options.run, [text])
         return str(scores), asdict(scores)
+
+
+class Instruction(Generation):
+    """--task lm, on conversations."""
+
+    examples, text_flag = "conversations", TRAIN
+    next_step = 'To ask it something: python -m minitransformer.generate {} --chat --prompt "Hello"'
+
+    def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
+        def load() -> Conversations:
+            given = self.read_test(valid, wanted) if valid else None
+            return Conversations(lambda: read_conversations(chain(*train)), given, verbatim=False, unit="conversation")
+
+        return file_source("conversations", str(sum(map(len, train))), [*chain(*train, *valid)], load)
+
+    def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
+        return list(read_conversations(chain(*files)))
+
+    def recipe(self, preset: str, survey: Survey, given: Settings) -> Settings:
+        return super().recipe(preset, survey, given) | {"max_length": 1024}
+
+    def tuning(self, survey: Survey, parent: ModelConfig) -> Settings:
+        return super().tuning(survey, parent) | {"max_length": 2048}
+
+    def samples(self, runner: Generator, valid: Pairs) -> TextPairs:
+        return []
+
+    def final_report(self, runner: Generator, test: TextPairs, test_name: str, data_name: str) -> Iterator[str]:
+        yield f"On {test_name}:\n{score_answers(runner, test)[0]}"
 
 
 TASK = Generation()

@@ -1,8 +1,7 @@
 """Writing text with a language model, and measuring how well it predicts a text."""
 
-import codecs
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +9,21 @@ import numpy as np
 from autograd import no_grad
 from autograd.backend import to_device
 from minitransformer.data.tokenizer import Tokenizer
+from minitransformer.decoding.cache import BatchDecoder
 from minitransformer.decoding.sampling import Sampling, check_seed
 from minitransformer.decoding.tracing import Trace, trace
 from minitransformer.errors import UserError, require_unicode
-from minitransformer.fast.choose import choose_decoder
+from minitransformer.fast.choose import choose_batch_decoder, choose_decoder
 from minitransformer.fast.sizing import choose_shard_tokens
 from minitransformer.fast.threads import Cores
 from minitransformer.layers.packing import START, Packed, Pairs, shards
 from minitransformer.model import LanguageModel
+from minitransformer.tasks.generation.conversations import Messages, checked, encode_messages
+from minitransformer.tasks.generation.draft import Draft
 from minitransformer.tasks.generation.running_text import encode_stream, windows
+
+Prompt = str | Messages
+MOST_PROMPTS, MOST_CACHED = 16, 8192  # texts in a batch, and their tokens
 
 
 class Window:
@@ -69,7 +74,10 @@ class TextScores:
 
 
 class Generator:
+    """A prompt is a text to go on with; or a list of messages, each with a "role" and a "content", to answer."""
+
     takes_prefix = False
+    is_chat = False  # it was trained on conversations, so a text is taken as the user's message
 
     def __init__(
         self, model: LanguageModel, tokenizer: Tokenizer, context: int, threads: int | None = None, weights: str = ""
@@ -83,22 +91,55 @@ class Generator:
         return f"<Generator with {self.weights or 'a model'}: {model}; context {self.context:,}>"
 
     def generate(
-        self, prompt: str = "", tokens: int = 200, sampling: Sampling | None = None, seed: int | None = None
+        self,
+        prompt: Prompt = "",
+        tokens: int = 200,
+        sampling: Sampling | None = None,
+        seed: int | None = None,
+        stop: str = "",
     ) -> str:
-        """What follows the prompt. The same seed gives the same text."""
-        return "".join(self.stream(prompt, tokens, sampling, seed))
+        """What follows the prompt, up to any `stop`. The same seed gives the same text."""
+        return "".join(self.stream(prompt, tokens, sampling, seed, stop))
 
     def stream(
-        self, prompt: str = "", tokens: int = 200, sampling: Sampling | None = None, seed: int | None = None
+        self,
+        prompt: Prompt = "",
+        tokens: int = 200,
+        sampling: Sampling | None = None,
+        seed: int | None = None,
+        stop: str = "",
     ) -> Iterator[str]:
         """As `generate`, a token at a time. A token that holds only part of a character gives an empty string."""
-        if tokens < 1:
-            raise UserError(f"--tokens must be 1 or more, not {tokens}")
-        check_seed(seed)
-        require_unicode(prompt, "the prompt")
-        drawn = self._draw(prompt, sampling or Sampling(), np.random.default_rng(seed))
-        text = codecs.getincrementaldecoder("utf-8")("replace")
-        return (text.decode(x, final=left == 1) for left, x in zip(range(tokens, 0, -1), drawn, strict=False))
+        return (text for _, text in self._write([self._draft(prompt, tokens, sampling, seed, stop)]))
+
+    def generate_all(
+        self,
+        prompts: Iterable[Prompt],
+        tokens: int = 200,
+        sampling: Sampling | None = None,
+        seed: int | None = None,
+        stop: str = "",
+    ) -> list[str]:
+        """`generate` for each prompt, in batches. The first has the `seed`, the next seed + 1, and so on."""
+        drafts = [
+            self._draft(x, tokens, sampling, None if seed is None else seed + i, stop) for i, x in enumerate(prompts)
+        ]
+        waiting, batches, written = (
+            sorted(range(len(drafts)), key=lambda i: -len(drafts[i].ids)),
+            [],
+            [""] * len(drafts),
+        )
+        while waiting:
+            count = min(MOST_PROMPTS, MOST_CACHED // (len(drafts[waiting[0]].ids) + tokens)) or 1
+            batches.append(waiting[:count])
+            del waiting[:count]
+
+        def write(batch: list[int]) -> None:
+            for place, text in self._write([drafts[i] for i in batch]):
+                written[batch[place]] += text
+
+        self.threads.map(write, batches)
+        return written
 
     def trace(self, text: str) -> Trace:
         """All that the model computes as it reads its start token and then the text, which is the trace's `target`."""
@@ -115,28 +156,53 @@ class Generator:
         nats = sum(self.threads.map(no_grad()(lambda part: float(self.model.nats(part.source, part.target))), parts))
         return TextScores.of(nats, len(text), len(ids))
 
-    def _draw(self, prompt: str, sampling: Sampling, rng: np.random.Generator) -> Iterator[bytes]:
+    def _draft(self, prompt: Prompt, tokens: int, sampling: Sampling | None, seed: int | None, stop: str) -> Draft:
+        if tokens < 1:
+            raise UserError(f"--tokens must be 1 or more, not {tokens}")
+        check_seed(seed)
+        if isinstance(prompt, str):
+            require_unicode(prompt, "the prompt")
+            prompt = [{"role": "user", "content": prompt}] if self.is_chat else prompt
+        read = self._read_text(prompt) if isinstance(prompt, str) else self._read_messages(prompt)
+        return Draft(*read, self.tokenizer, sampling or Sampling(), np.random.default_rng(seed), tokens, stop)
+
+    def _read_text(self, prompt: str) -> tuple[list[int], bytes, float]:
         """A prompt may stop in the middle of a token: the model knows " dog" well, but hardly " " and then "dog".
 
-        So the prompt's last token is taken back, and the first draw is among those that begin with its text. For
-        GPT-2 only spaces are taken back: it reads any other prompt just as it does in Transformers.
+        So the prompt's last token is taken back, and the first draw is among those that begin with its text. For a
+        pretrained model only spaces are taken back: it reads any other prompt just as it does in Transformers.
         """
-        tokenizer, spellings = self.tokenizer, self.tokenizer.spellings
-        if knows_documents := tokenizer.start != START:  # GPT-2's texts start and end; ours is one endless text
-            ids = tokenizer.encode(prompt.rstrip(" "))[:-1] or [tokenizer.start]
-            begun = b" " if prompt.endswith(" ") else b""
-        else:
-            ids = tokenizer.encode(prompt or "\n")[:-1]  # with no prompt, the model is at the start of a line
-            begun = spellings[ids.pop()] if prompt else b""
-        window = Window(self.model, self.context, with_start=not knows_documents)
-        any_text = np.array([bool(x) for x in spellings])  # all but EOS and UNK
-        allowed = any_text & [x.startswith(begun) for x in spellings]
-        while True:
-            # At its last few positions, distilgpt2 would end any text, even in the middle of a sentence.
-            allowed[tokenizer.end] = knows_documents and not begun and len(ids) < 0.95 * self.context
-            p = sampling.probabilities(np.where(allowed, window.logits_after(ids), -np.inf))
-            ids.append(int(rng.choice(len(p), p=p)))
-            if ids[-1] == tokenizer.end:
-                return
-            yield spellings[ids[-1]].removeprefix(begun)
-            begun, allowed = b"", any_text
+        tokenizer = self.tokenizer
+        if tokenizer.start == START:  # our own text is endless. With no prompt, the model is at the start of a line.
+            ids = [START, *tokenizer.encode(prompt or "\n")[:-1]]
+            return ids, tokenizer.spellings[ids.pop()] if prompt else b"", 0
+        ids = [*tokenizer.opening, *tokenizer.encode(prompt.rstrip(" "))[:-1]] or [tokenizer.start]
+        # At its last few positions, distilgpt2 would end any text, even in the middle of a sentence.
+        return ids, b" " * prompt.endswith(" "), 0.95 * self.context
+
+    def _read_messages(self, messages: Messages) -> tuple[list[int], bytes, float]:
+        ids, _ = encode_messages(checked(messages, "the prompt", "user"), self.tokenizer)
+        if len(ids) > self.context:
+            raise UserError(f"a conversation has {len(ids):,} tokens, and the model reads {self.context:,}; shorten it")
+        return ids, b"", math.inf
+
+    def _write(self, drafts: list[Draft]) -> Iterator[tuple[int, str]]:
+        """Each draft's place, and its new text. They go together while they fit in the context, and then one by one."""
+
+        def fitting(places: Iterable[int]) -> list[int]:
+            return [i for i in places if drafts[i].left and len(drafts[i].ids) <= self.context]
+
+        kind = choose_batch_decoder(self.model)
+        going = begun = fitting(range(len(drafts))) if kind else []
+        decoder, new = (kind or BatchDecoder)(self.model, len(going)), [drafts[i].ids for i in going]
+        while going:
+            for i, logits in zip(going, to_device(decoder.read(Packed.of(new)), "cpu"), strict=True):
+                yield i, drafts[i].extend(logits)
+            if (still := fitting(going)) != going:
+                decoder.keep_texts(np.flatnonzero(np.isin(going, still)))
+            going, new = still, [drafts[i].ids[-1:] for i in still]
+        for i, draft in ((i, draft) for i, draft in enumerate(drafts) if draft.left):
+            window = Window(self.model, self.context, has_start := draft.ids[0] == START)
+            window.length = self.context * (i in begun)  # such a one is full, and so starts again
+            while draft.left:
+                yield i, draft.extend(window.logits_after(draft.ids[has_start:]))

@@ -6,7 +6,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from minitransformer.config import Settings
+import numpy as np
+
+from minitransformer.config import ModelConfig, Settings
 from minitransformer.console.flags import Flag, Groups
 from minitransformer.console.streams import Say
 from minitransformer.data.columns import Wanted
@@ -66,6 +68,22 @@ class Parsing(Task):
         settings = sized(preset, survey, given) | ({} if preset in PAPER_RECIPES else {"label_smoothing": 0.0})
         # A tree is several times as long as its sentence.
         return settings | {"max_length": 1024, "max_ratio": 100.0, "alpha": 0.3}
+
+    starts_from, head = ("translate",), ("embedding", "output.")
+
+    def tuning(self, survey: Survey, parent: ModelConfig) -> Settings:
+        """A pretrained vocabulary is given a token for each tag and bracket."""
+        labels = parent.labels or tuple(survey.symbols)
+        grown = {"labels": labels, "vocab_size": parent.vocab_size + len(labels) - len(parent.labels)}
+        return super().tuning(survey, parent) | grown | {"max_length": 1024, "alpha": 0.3, "prefix": "", "epochs": 10}
+
+    def inherit(self, model: Any, parent: Any) -> None:
+        """A table's new rows are drawn like its old ones."""
+        weights, rng = parent.state_dict(), np.random.default_rng(0)
+        for name, p in model.named_parameters():
+            if new := len(p) - len(old := weights[name]):
+                weights[name] = np.concatenate([old, rng.normal(old.mean(0), old.std(0), (new, *old.shape[1:]))])
+        model.load_state_dict(weights)
 
     def valid_score(self, runner: Parser, valid: Pairs) -> float:
         sentences, targets = (texts(side, runner.tokenizer) for side in (valid.source, valid.target))

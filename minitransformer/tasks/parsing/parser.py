@@ -8,7 +8,7 @@ import numpy as np
 
 from minitransformer.decoding.search import Decoder
 from minitransformer.errors import UserError
-from minitransformer.layers.packing import Packed
+from minitransformer.layers.packing import EOS, Packed
 from minitransformer.tasks.parsing.linearised import build_tree
 from minitransformer.tasks.parsing.trees import Tree, words_of
 from minitransformer.tasks.parsing.well_formed import Moves, WellFormed
@@ -19,7 +19,7 @@ MAX_TOKENS = 2048  # of a sentence with its tags
 
 
 class Parser(Translator):
-    takes_prefix = False
+    takes_prefix, end = False, EOS  # its search is over moves
 
     def parse(
         self, sentences: Iterable[str], beam: int | None = None, alpha: float | None = None, *, first_line: int = 1

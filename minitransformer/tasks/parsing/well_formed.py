@@ -19,8 +19,9 @@ class Moves:
     def __init__(self, tokenizer: Tokenizer) -> None:
         pieces = tokenizer.pieces()
         self.starts_word = np.array([piece.startswith(SPACE_MARK) for piece in pieces])  # [V]
-        symbols = {i: piece[1:] for i, piece in enumerate(pieces) if self.starts_word[i] and is_symbol(piece[1:])}
-        self.tokens, self.symbols = np.array([EOS, EOS, *symbols]), ["", "", *symbols.values()]
+        own = range(tokenizer.first_symbol, len(pieces))
+        symbols = {i: pieces[i][1:] for i in own if self.starts_word[i] and is_symbol(pieces[i][1:])}
+        self.tokens, self.symbols = np.array([tokenizer.end] * 2 + [*symbols]), ["", "", *symbols.values()]
         self.is_tag = np.array([is_tag(symbol) for symbol in self.symbols])
         self.opens = np.array([symbol.startswith("(") for symbol in self.symbols]) & ~self.is_tag
         self.closer = {int(move): self.symbols.index(f"){self.symbols[move][1:]}") for move in self.opens.nonzero()[0]}
@@ -74,9 +75,11 @@ class WellFormed:
         self.legal = self.legal[sentences[:, None], parents]
 
     def _mark_legal(self, state: State, source: np.ndarray, legal: np.ndarray) -> None:
-        piece = source[state.copied]
-        if state.tagged or not (piece == EOS or self.moves.starts_word[piece]):  # between words, or inside one
-            legal[EOS if piece == EOS else COPY] = True
+        is_last = state.copied == len(source) - 1
+        if state.tagged or not (
+            is_last or self.moves.starts_word[source[state.copied]]
+        ):  # between words, or inside one
+            legal[EOS if is_last else COPY] = True
             return
         legal |= self.moves.is_tag
         if state.spare:

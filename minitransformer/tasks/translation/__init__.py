@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from minitransformer.config import Search, Settings, TrainingConfig
-from minitransformer.console.flags import COLUMNS, Flag, Groups
+from minitransformer.console.flags import COLUMNS, TRAIN, Flag, Groups
 from minitransformer.console.streams import Say, say
 from minitransformer.data.columns import Wanted
 from minitransformer.data.dataset import Survey
@@ -53,11 +53,8 @@ class Translation(Task):
     next_step = "To translate your own lines: python -m minitransformer.translate {}"
     commands = ("translate", "attention", "export")
 
-    text_flag = Flag(
-        "train",
-        "Your own text: a source and a target file, or one CSV, tab-separated or JSON file. Repeat it to add more.",
-    )
-    has_columns = True
+    text_flag = TRAIN
+    has_columns = translates = True
     synthetic = "synthetic"
     datasets = DATASETS
     named_recipes = NAMED_RECIPES
@@ -66,10 +63,19 @@ class Translation(Task):
     score_name = "BLEU"
 
     score_flags = (
-        Flag("test", "Source and reference files, of lines or .sgm; or one CSV, tab-separated or JSON file."),
+        Flag(
+            "test",
+            "Source and reference files, of lines or .sgm; or one CSV, tab-separated or JSON file, as for --train.",
+        ),
         Flag("ref", "The references for --hyp, or more of them for --test. Each file has a line for every sentence."),
         Flag("against", "Other translations of the same sentences, to set beside these in one table."),
-        Flag("output", "Also write a .tsv file, with each sentence's translations and their chrF.", Path | None, None),
+        Flag(
+            "output",
+            "Also write a .tsv file, with each sentence's translations and their chrF; "
+            "for a classifier, a .png, .svg or .pdf picture of its confusions.",
+            Path | None,
+            None,
+        ),
         COLUMNS,
         Flag(
             "languages",

@@ -51,6 +51,8 @@ class NotBlank:
 
 
 class Searcher:
+    end: int | None = None  # what ends a search, if not the tokenizer's end
+
     def __init__(
         self,
         model: Transformer,
@@ -77,7 +79,7 @@ class Searcher:
         not_blank: bool = False,
     ) -> list[list[int]]:
         """The best translation of each sentence, of at most `max_lengths` tokens."""
-        search, end = self.defaults.unless(beam, alpha), self.tokenizer.end
+        search, end = self.defaults.unless(beam, alpha), self.tokenizer.end if self.end is None else self.end
 
         def best(decoder: Decoder, limits: np.ndarray, _: np.ndarray) -> list[list[int]]:
             if search.beam == 1:
