@@ -1,3 +1,4 @@
+import functools
 import os
 import sys
 
@@ -66,6 +67,14 @@ def trained(text, tmp_path_factory):
     flags = "--layers 1 --d-model 32 --d-ff 64 --vocab-size 500 --batch-tokens 400 --steps 200 --lr 0.01 --warmup 20"
     assert command("train", "--train", *text, "--out", run, *flags.split(), "--dropout=0", "--device=cpu").status == 0
     return run
+
+
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory):
+    """Given a family's name, the folder of a small random model that Transformers has saved. Copy it to change it."""
+    from tests.formats.families import MAKERS
+
+    return functools.cache(lambda family: MAKERS[family](tmp_path_factory.mktemp(family)))
 
 
 def pytest_configure(config):

@@ -100,18 +100,13 @@ class Pretrained:
         self.run = RunConfig(
             PRETRAINED, config, TrainingConfig(), Limits(), {}, {}, "", self.task.name, search, family=kind
         )
-        self.weights_sha256 = files.weights_sha256
+        self.weights_sha256, self.read_weights = files.weights_sha256, self.family.read_weights
 
     def check_code(self, kernels: object) -> None:
         require_parts(self.run.model, own=[])
 
     def tokenizer(self, config: ModelConfig | None = None) -> Tokenizer:
         return tokenizer_of(self.files, config or self.run.model)
-
-    def read_weights(self, model: Model) -> str:
-        self.family.read_weights(model)
-        left_out = any(name not in self.files.used for name in self.files.homes if name.startswith(("cls.", "vocab_")))
-        return f"the pretrained weights of {self.files.name}" + ", without its head for masked words" * left_out
 
 
 def stored_model(name: str | os.PathLike[str]) -> TrainedRun | Pretrained:

@@ -62,7 +62,7 @@ def for_pretrained(tuning: Settings, tokens: int, family: str, steps: int | None
     The rate gives the usual ones: 2e-4 at MiniLM's width, and 5e-5 at BERT's. T5's weights are larger than the others'.
     """
     lr = min(30 / tuning["d_model"] ** 2, 1e-3) * (3 if family == "t5" else 1)
-    lr = round(_between(2e-4, 5 * lr, 1e-3) if tuning["lora"] else lr, 6)
+    lr = float(f"{_between(2e-4, 5 * lr, 1e-3) if tuning['lora'] else lr:.1e}")
     steps = steps or _between(tuning["fewest_steps"], tuning["epochs"] * tokens // tuning["batch_tokens"], 20_000)
     return {
         **{"lr": lr, "schedule": "linear", "steps": steps},

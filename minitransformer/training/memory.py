@@ -1,31 +1,30 @@
 """How much memory fine-tuning needs. It is worked out before the model is made, which might not fit."""
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from minitransformer.errors import UserError
 from minitransformer.fast.sizing import bytes_a_token, cpu_shard_tokens, free_gpu_bytes
+from minitransformer.model import Transformer
 from minitransformer.runs.folder import RunConfig
 from minitransformer.tasks import TASKS
-from minitransformer.variations.lora import add_adapters
 
 PYTHON = 300_000_000  # bytes, with the libraries and the tokenizer
 
 
 def count_weights(config: RunConfig) -> tuple[int, int]:
-    """All, and those that are trained. They are counted in models with one and two layers, and one token."""
-    task, c, counts = TASKS[config.task], config.model, []
-    for layers in (1, 2):
-        model = task.model(replace(c, layers=layers, vocab_size=1))
-        if config.training.lora:
-            add_adapters(model, config.training.lora, but=task.head)
-        sizes = [(p.size * (c.vocab_size if len(p) == 1 else 1), p.requires_grad) for p in model.parameters()]
-        counts.append((sum(n for n, _ in sizes), sum(n for n, is_trained in sizes if is_trained)))
-    total, trained = (one + (two - one) * (c.layers - 1) for one, two in zip(*counts, strict=True))
-    return total, trained
+    """About how many there are, and how many of them are trained."""
+    c, rank, stacks = config.model, config.training.lora, 1 + (TASKS[config.task].model is Transformer)
+    widths = [heads * width for heads in (c.heads, c.kv_heads or c.heads) for width in c.head_widths] * (2 * stacks - 1)
+    widths += [c.d_ff] * stacks * (3 if "glu" in c.activation else 2)  # of each matrix in a layer, besides d_model
+    tables = c.d_model * (c.vocab_size * (2 - c.tied) + c.learned_positions)
+    total, adapters = (
+        tables + c.layers * c.d_model * sum(widths),
+        (rank or 0) * c.layers * sum(c.d_model + x for x in widths),
+    )
+    return total + adapters, adapters + tables * ("embedding" in TASKS[config.task].head) if rank else total
 
 
 def check_memory(config: RunConfig, device: str, lanes: int, shard_tokens: int | None, longest: int) -> str:
@@ -39,7 +38,7 @@ def check_memory(config: RunConfig, device: str, lanes: int, shard_tokens: int |
         needed, free, where = needed + PYTHON + 2 * 4 * trained, free_bytes(), "memory"
     else:
         free, where = free_gpu_bytes(), "the GPU's memory"
-    words = f"{trained:,} of {total:,} weights are trained, which needs about {needed / 1e9:.1f} GB of {where}"
+    words = f"Training needs about {needed / 1e9:.1f} GB of {where}"
     if needed > free:
         cures = (
             ["add --lora 8"] * (not config.training.lora) + ["lower --threads"] * (lanes > 1) + ["lower --max-length"]

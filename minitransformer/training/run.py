@@ -17,7 +17,7 @@ from minitransformer.fast.threads import Cores
 from minitransformer.kernels import Kernels
 from minitransformer.module import Module
 from minitransformer.parts import run_plugins
-from minitransformer.runs.loading import new_model, stored_model, with_adapters
+from minitransformer.runs.loading import Pretrained, new_model, stored_model, with_adapters
 from minitransformer.tasks import TASKS
 from minitransformer.tasks.task import OWN_TEST
 from minitransformer.training.launcher import check_same_flags, join_workers
@@ -87,8 +87,8 @@ def run_training(
                     workers=workers,
                 )
                 trainer.shard_tokens = options.shard_tokens or choose_shard_tokens(model)
-                head = (p for name, p in model.named_parameters() if name.startswith(options.chosen_task.head))
-                trainer.paces = dict.fromkeys(head, config.training.head_pace) if config.training.head_pace != 1 else {}
+                if (pace := config.training.head_pace) != 1:
+                    trainer.paces = dict.fromkeys(model.output.parameters(), pace)
                 whose = "your own" if kernels else options.kernels
                 _write_beginning(plan, frozen, workers.rank)
                 _train(plan, options, Encoded.open(plan.encoded, plan.tokenizer), trainer, stored, whose, progress)
@@ -108,7 +108,9 @@ def _first_model(plan: Plan, kernels: Kernels, progress: Progress) -> Model:
         (parent := stored_model(plan.parent)).check_code(kernels)
         is_alike = parent.run.model.labels == config.model.labels
         theirs = model if is_alike else new_model(parent.run, plan.tokenizer, kernels)
-        progress.say(f"Fine-tuning {plan.parent}: {parent.read_weights(theirs)}")
+        progress.say(
+            f"Fine-tuning {'' if isinstance(parent, Pretrained) else f'{plan.parent}: '}{parent.read_weights(theirs)}"
+        )
         if not is_alike:
             TASKS[config.task].inherit(model, theirs)
     return model
@@ -133,7 +135,8 @@ def _train(
     on_cpu, size = trainer.weights.device == "cpu", sum(p.size for p in set(model.parameters()))
     progress.say(
         f"Training {folder.path}: {plan.config.preset}, {size:,} parameters, "
-        f"{len(data.tokenizer):,} pieces, {len(data.train):,} {task.examples}; "
+        + f"of which {trainer.weights.size:,} are trained, " * bool(plan.config.training.lora)
+        + f"{len(data.tokenizer):,} pieces, {len(data.train):,} {task.examples}; "
         f"{kernels} kernels on {describe(model)}, "
         + (f"{trainer.threads.count} thread(s)" if on_cpu else f"--shard-tokens {trainer.shard_tokens}")
         + (f", in each of {workers.size} workers" if workers.size > 1 else "")

@@ -1,16 +1,14 @@
-"""Imported models keep their weights' values. So they train as in PyTorch, and their modules' outputs are its own."""
+"""Imported models keep their weights' values. So their modules' outputs are its own."""
 
 import re
 from contextlib import contextmanager
 
 import numpy as np
-import pytest
 
-from minitransformer import Packed, Pairs, Sampling, Trainer, load, load_generator
-from tests.formats.test_pretrained import (
+from minitransformer import Sampling, load, load_generator
+from tests.formats.families import (
     downloaded,
     random_gpt2,
-    random_marian,
     random_t5,
     theirs,
     torch,
@@ -26,29 +24,6 @@ def hooked(module, change):
         yield
     finally:
         handle.remove()
-
-
-@pytest.mark.parametrize(
-    "make", [random_gpt2, random_t5, lambda folder: random_marian(folder, activation_function="swish")]
-)
-def test_adam_takes_the_same_steps_as_in_pytorch(make, tmp_path):
-    folder, is_gpt2 = make(tmp_path), make is random_gpt2
-    ours = (load_generator if is_gpt2 else load)(folder, "cpu").model
-    model = theirs(folder, "AutoModelForCausalLM" if is_gpt2 else "AutoModelForSeq2SeqLM")[0]
-    for _, module in ours.named_modules():
-        module.p = 0
-    source, target = np.random.default_rng(0).integers(3, 60, (2, 4, 9))
-    batch, trainer = Pairs(Packed.of(source), Packed.of(target)), Trainer(ours, label_smoothing=0)
-    trained = [p for name, p in model.named_parameters() if "embed_positions" not in name]
-    optimizer, expected = torch.optim.Adam(trained, 3e-3, (0.9, 0.98), 1e-9), []
-    for _ in range(8):
-        ids = torch.tensor(np.c_[np.zeros(4, int), target] if is_gpt2 else source)
-        optimizer.zero_grad()
-        (loss := model(ids, labels=ids if is_gpt2 else torch.tensor(target)).loss).backward()
-        optimizer.step()
-        expected.append(loss.item())
-    assert [float(trainer.step(batch, 3e-3)) for _ in range(8)] == pytest.approx(expected, abs=2e-3)
-    assert expected[-1] < expected[0] - 0.1
 
 
 def test_a_second_table_for_the_logits_is_used(tmp_path):

@@ -21,8 +21,9 @@ def hub(trained, tmp_path):
     assert command("export", trained, "--format", "marian", "--out", tmp_path / "model").status == 0
     files = {("open", path.name): path.read_bytes() for path in (tmp_path / "model").iterdir()}
     del files["open", "generation_config.json"]
-    files["llama", "config.json"] = json.dumps({"model_type": "llama"}).encode()
+    files["mamba", "config.json"] = json.dumps({"model_type": "mamba"}).encode()
     files |= {("pickled", name): body for (model, name), body in files.items() if model == "open"}
+    files |= {("mirrored", name): body for (model, name), body in files.items() if model == "open"}
     commits = {"main": "a" * 40, "refs/pr/4": "b" * 40}  # only the second has the weights of team/pickled
     asked = []
 
@@ -37,6 +38,7 @@ def hub(trained, tmp_path):
             error = error if commit in commits.values() else "RevisionNotFound"
             self.send_response({"": 200, "EntryNotFound": 404, "RevisionNotFound": 404}.get(error, 401))
             headers = {"X-Error-Code": error, "X-Repo-Commit": commit, "ETag": hashlib.sha256(body).hexdigest()}
+            headers = {} if error and model == "mirrored" else headers  # a bare 404
             for header in (headers | {"Content-Length": str(len(body))}).items():
                 self.send_header(*header)
             self.end_headers()
@@ -61,19 +63,21 @@ def hub(trained, tmp_path):
         server.shutdown()
 
 
-def test_a_model_is_downloaded_once_and_then_works_offline(hub, trained):
+@pytest.mark.parametrize("name", ["hf:team/open", "hf:team/mirrored"])
+def test_a_model_is_downloaded_once_and_then_works_offline(hub, trained, name):
     translate, asked = hub
-    first = translate("hf:team/open")
+    first = translate(name)
     assert first.out == command("translate", trained, stdin=b"The dog sleeps.\n").out
-    assert "Downloading model.safetensors of hf:team/open" in first.err
+    assert f"Downloading model.safetensors of {name}" in first.err
     asked.clear()
-    assert translate("hf:team/open") == (0, first.out, "") and not asked
+    assert translate(name) == (0, first.out, "") and not asked
 
 
 def test_a_model_from_hf_download_works_offline(hub, tmp_path):
     translate, asked = hub
     first = translate("hf:team/open")
     shutil.rmtree(tmp_path / "cache/models--team--open/.no_exist")  # `hf download` asks only for files that exist
+    (tmp_path / "cache/models--team--open/snapshots" / ("a" * 40) / ".gitattributes").touch()  # and for them all
     asked.clear()
     assert translate("hf:team/open") == translate("hf:team/open", HF_HUB_OFFLINE="1") == (0, first.out, "")
     assert not asked
@@ -90,7 +94,7 @@ def test_a_revision_can_be_named(hub):
 
 def test_each_failure_names_its_cause(hub):
     translate, asked = hub
-    assert "is of the family llama" in translate("hf:team/llama").refusal() and "model.safetensors" not in asked
+    assert "is of the family mamba" in translate("hf:team/mamba").refusal() and "model.safetensors" not in asked
     assert "is gated; accept its terms" in translate("hf:team/gated").refusal()
     assert "the Hub has no model team/absent" in translate("hf:team/absent").refusal()
     assert "is not a model's name" in translate("hf:a/b/c d").refusal()

@@ -1,95 +1,35 @@
 """Other people's weights, against Transformers: small random models that it makes, our own export, and real ones."""
 
-import io
 import json
 import re
 import shutil
-from collections import Counter
 
 import numpy as np
 import pytest
-import sentencepiece
 
 from autograd import no_grad
 from minitransformer import Packed, Sampling, Translator, UserError, load, load_generator
-from minitransformer.data.grammar import synthetic_corpus
 from minitransformer.errors import one_line
 from minitransformer.pictures.weights import attention_weights
+from tests.formats.families import (
+    ENGLISH,
+    GERMAN,
+    PAIRS,
+    downloaded,
+    random_flan,
+    random_gpt2,
+    random_marian,
+    random_t5,
+    theirs,
+    torch,
+)
 from tests.support import ROOT, command, python
 
-torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-tokenizers = pytest.importorskip("tokenizers")
-
-(PAIRS,) = synthetic_corpus((300,))
-ENGLISH, GERMAN = map(list, zip(*PAIRS, strict=True))
 MAKING = (
     "It is in this spirit that a majority of American governments have passed new laws since 2009 making the "
     "registration or voting process more difficult."
 )
 ITS = "The Law will never be perfect, but its application should be just - this is what we are missing, in my opinion."
-
-
-def saved(model, tokenizer, folder, **options):
-    """Every weight is drawn anew from one seed, and made to matter, the biases and gains too."""
-    torch.manual_seed(0)
-    for name, p in [*model.named_parameters(), *model.named_buffers()]:
-        if p.is_floating_point() and "embed_positions" not in name:
-            p.data.copy_(0.3 * torch.randn_like(p) + (p.ndim == 1 and name.endswith("weight")))
-    model.save_pretrained(folder, **options)
-    tokenizer.save_pretrained(folder)
-    return folder
-
-
-def random_t5(folder, dtype=torch.float32, **options):
-    """Its vocabulary is counted, because the one that `tokenizers` would learn differs from run to run."""
-    text = " ".join(ENGLISH + GERMAN)
-    words = [f"▁{word}" for word, _ in Counter(text.split()).most_common(90)]
-    vocab = [(x, -1.0) for x in ["<pad>", "</s>", "<unk>", *sorted(set(text.replace(" ", "▁"))), *words]]
-    sizes = {"d_model": 12, "d_kv": 5, "d_ff": 20, "num_layers": 2, "num_heads": 3, "decoder_start_token_id": 0}
-    model = transformers.T5ForConditionalGeneration(transformers.T5Config(vocab_size=len(vocab) + 3, **sizes))
-    return saved(model.to(dtype), transformers.T5Tokenizer(vocab=vocab, extra_ids=0), folder, **options)
-
-
-def random_marian(folder, **settings):
-    """As OPUS-MT is made: a sentencepiece model for each language, and one vocabulary with padding last."""
-    pieces = ["</s>", "<unk>", ">>de<<"]
-    for name, lines in (("source", ENGLISH), ("target", GERMAN)):
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(lines), model_writer=(model := io.BytesIO()), vocab_size=70, minloglevel=2
-        )
-        (folder / f"{name}.spm").write_bytes(model.getvalue())
-        pieces += sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()).id_to_piece(list(range(3, 70)))
-    vocab = {piece: i for i, piece in enumerate(dict.fromkeys([*pieces, "<pad>"]))}
-    (folder / "vocab.json").write_text(json.dumps(vocab), "utf-8")
-    tokenizer = transformers.MarianTokenizer(*(str(folder / x) for x in ("source.spm", "target.spm", "vocab.json")))
-    sizes = {"layers": 2, "attention_heads": 3, "ffn_dim": 20}
-    settings |= {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
-    ids = {"pad_token_id": vocab["<pad>"], "decoder_start_token_id": vocab["<pad>"], "forced_eos_token_id": None}
-    config = transformers.MarianConfig(vocab_size=len(vocab), d_model=12, **settings, **ids)
-    return saved(transformers.MarianMTModel(config), tokenizer, folder)
-
-
-def random_gpt2(folder):
-    cutter = tokenizers.ByteLevelBPETokenizer()
-    cutter.train_from_iterator(ENGLISH, 300, show_progress=False, special_tokens=["<|endoftext|>"])
-    learned = json.loads(cutter.to_str())["model"]
-    tokenizer = transformers.GPT2Tokenizer(vocab=learned["vocab"], merges=[tuple(x) for x in learned["merges"]])
-    sizes = {"n_embd": 12, "n_layer": 2, "n_head": 3, "n_positions": 64, "bos_token_id": 0, "eos_token_id": 0}
-    return saved(transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=300, **sizes)), tokenizer, folder)
-
-
-def downloaded(name):
-    try:
-        transformers.AutoTokenizer.from_pretrained(name)
-    except OSError as error:
-        pytest.skip(f"{name} could not be downloaded: {error}")
-    return f"hf:{name}"
-
-
-def theirs(name, kind):
-    name = str(name).removeprefix("hf:")
-    model = getattr(transformers, kind).from_pretrained(name, dtype=torch.float32)
-    return model.eval(), transformers.AutoTokenizer.from_pretrained(name)
 
 
 @torch.inference_mode()
@@ -141,6 +81,10 @@ def gpt2(tmp_path_factory):
 def test_a_random_t5(t5):
     long = " ".join(ENGLISH[:12]).replace(".", ","), " ".join(GERMAN[:12])  # one sentence, past the last bucket
     assert_translates_alike(t5, [*PAIRS[:3], long])
+
+
+def test_a_random_flan(tmp_path):
+    assert_translates_alike(random_flan(tmp_path), PAIRS[:2])
 
 
 def test_bfloat16_in_several_files(tmp_path):
@@ -244,10 +188,11 @@ for name, *flags in {[[*map(str, call)] for call in calls]}:
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "llama"}, "is of the family llama; only Marian, T5 1.0 and GPT-2"),
+        ({"model_type": "mamba"}, "is of the family mamba; only BERT, DistilBERT, GPT-2, Llama, Marian or T5"),
         ({"model_type": "pegasus"}, "is of the family pegasus"),
-        ({"feed_forward_proj": "gated-gelu"}, "Flan-T5"),
-        ({"tie_word_embeddings": False}, "Flan-T5"),
+        ({"feed_forward_proj": "gated-silu"}, "has feed_forward_proj gated-silu"),
+        ({"dense_act_fn": "silu"}, "has dense_act_fn silu"),
+        ({"quantization_config": {"bits": 4}}, "has quantization_config"),
         ({"num_decoder_layers": 1}, "has num_decoder_layers 1"),
         ({"relative_attention_max_distance": 64}, "has relative_attention_max_distance 64"),
         ({"d_ff": 21}, "do not fit its config.json"),

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 from minitransformer import UserError
 from minitransformer.runs.loading import open_run
-from tests.formats.test_pretrained import random_gpt2, random_marian, random_t5, transformers
+from tests.formats.families import transformers
 from tests.support import command
 
 TABLES = {"gpt2": "transformer.wte.weight", "t5": "shared.weight", "marian": "model.shared.weight"}
@@ -22,16 +22,9 @@ TIED = [
 ]
 
 
-@pytest.fixture(scope="module")
-def originals(tmp_path_factory):
-    makers = {"gpt2": random_gpt2, "t5": random_t5, "marian": random_marian}
-    settings = {"marian": {"activation_function": "relu"}}
-    return {name: make(tmp_path_factory.mktemp(name), **settings.get(name, {})) for name, make in makers.items()}
-
-
 @pytest.fixture
-def folder(originals, family, tmp_path):
-    return shutil.copytree(originals[family], tmp_path / "model")
+def folder(pretrained, family, tmp_path):
+    return shutil.copytree(pretrained(family), tmp_path / "model")
 
 
 def opened(folder):
@@ -56,7 +49,41 @@ def test_a_second_table_must_be_a_copy(folder, family, name):
         opened(folder)
 
 
-@pytest.mark.parametrize("family", TABLES)
+@pytest.mark.parametrize(
+    ("family", "settings", "message"),
+    [
+        ("llama", {"rope_parameters": {"rope_type": "llama3", "rope_theta": 5e5, "factor": 8}}, "has rope_parameters"),
+        ("llama", {"rope_scaling": {"type": "linear", "factor": 2}}, "has rope_scaling"),
+        ("llama", {"hidden_act": "gelu"}, "has hidden_act gelu"),
+        ("llama", {"mlp_bias": True}, "has mlp_bias True"),
+        ("llama", {"tie_word_embeddings": True}, "lm_head.weight of .* differs"),
+        ("bert", {"position_embedding_type": "relative_key"}, "has position_embedding_type"),
+        ("bert", {"is_decoder": True}, "has is_decoder"),
+        ("bert", {"architectures": ["BertForTokenClassification"]}, "has architectures"),
+        ("bert", {"architectures": ["BertModel"]}, "classifier.bias"),
+        ("bert", {"problem_type": "multi_label_classification"}, "has problem_type"),
+        ("bert", {"id2label": {"0": "score"}}, "has num_labels 1"),
+        ("distilbert", {"activation": "silu"}, "has activation silu"),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(folder, settings, message):
+    change(folder / "config.json", **settings)
+    with pytest.raises(UserError, match=message):
+        opened(folder)
+
+
+@pytest.mark.parametrize("family", ["bert"])
+def test_an_older_berts_names_and_vocabulary_give_the_same(folder):
+    texts = ["The Dog sleeps, naïvely.", "犬 3½"]
+    expected, weights = opened(folder).probabilities(texts), load_file(folder / "model.safetensors")
+    older = {k.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): x for k, x in weights.items()}
+    save_file(older, folder / "model.safetensors")
+    (folder / "vocab.txt").write_text("".join(f"{x}\n" for x in opened(folder).tokenizer.pieces()), "utf-8")
+    (folder / "tokenizer.json").unlink()
+    np.testing.assert_array_equal(opened(folder).probabilities(texts), expected)
+
+
+@pytest.mark.parametrize("family", [*TABLES, "llama", "bert", "distilbert"])
 def test_a_weight_without_a_place_is_refused(folder):
     store(folder, "lm_head.bias", np.ones(3, np.float32))
     with pytest.raises(UserError, match=r"has the weight lm_head\.bias"):

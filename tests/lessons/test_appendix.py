@@ -34,7 +34,7 @@ def measure(translator, sentence, word):
 
 @pytest.fixture(scope="module")
 def t5_small():
-    from tests.formats.test_pretrained import downloaded  # here, since that module skips whatever imports it
+    from tests.formats.families import downloaded  # here, since that module skips whatever imports it
 
     return load(downloaded(STORED["model"]), device="cpu", threads=1)
 

@@ -58,7 +58,10 @@ class NormedInput(Module):
 
 
 class FirstToken(Module):
-    """Each text begins with the token [CLS], whose row stands for it after one more layer: [S, d] -> [B, d]."""
+    """Each text begins with the token [CLS], whose row stands for it after one more layer: [S, d] -> [B, d].
+
+    That layer starts as the identity, so that a new head sees all that the encoder knows.
+    """
 
     def __init__(self, d: int, activation: str) -> None:
         self.W, self.b, self.activation = Tensor(np.eye(d, dtype=np.float32), True), constant(d, 0), activation
@@ -71,7 +74,8 @@ class FirstToken(Module):
 class Bert(Family):
     task, title, names = TASK, "BERT", names_of("bert", "encoder", BERT, "bert.pooler.dense")
     prefix, pooling = "Bert", "tanh"
-    unused = r".*embeddings\.position_ids|cls\..*|vocab_(transform|layer_norm|projector)\..*"  # heads for pretraining
+    unused = r".*embeddings\.position_ids"
+    left_out = r"(cls|(bert\.)?pooler|vocab_(transform|layer_norm|projector))\..*"
     keys: tuple[str, ...] = ("num_hidden_layers", "hidden_size", "num_attention_heads", "intermediate_size")
     keys += ("hidden_dropout_prob", "attention_probs_dropout_prob", "hidden_act")
 
@@ -106,11 +110,9 @@ class Bert(Family):
         model.pool = FirstToken(model.config.d_model, self.pooling)
 
     def links(self, model: Any) -> Iterator[Link]:
-        """A model without labels has no head, and may lack the layer before it too."""
-        for link in super().links(model):
-            is_optional = not model.config.labels and link.name.startswith((self.names["pool.W"], "classifier"))
-            if not is_optional or self.files.homes.keys() & self.stored_as(link.name):
-                yield link
+        """A model without labels has no head. Its pooler was trained for another task, so ours starts afresh."""
+        head = () if model.config.labels else (self.names["pool.W"], "classifier")
+        return (link for link in super().links(model) if not link.name.startswith(head))
 
     def stored_as(self, name: str) -> list[str]:
         older = name.replace("LayerNorm.weight", "LayerNorm.gamma").replace("LayerNorm.bias", "LayerNorm.beta")

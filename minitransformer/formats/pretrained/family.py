@@ -38,6 +38,7 @@ class Family(ABC):
     transposes = True  # their matrices are [outputs, inputs]
     tied: tuple[str, ...] = ()  # other names under which the embedding table may be stored
     unused = ""  # a pattern for what some of the family's files store, but Transformers does not read either
+    left_out = ""  # and one for the heads of its pretraining, which fine-tuning replaces
 
     def __init__(self, files: Files, theirs: dict[str, Any]) -> None:
         self.files, self.theirs = files, theirs
@@ -67,8 +68,8 @@ class Family(ABC):
         """The names that a weight may have in a file."""
         return [name]
 
-    def read_weights(self, model: Model) -> None:
-        """One at a time. Several of ours may stand side by side in one of theirs."""
+    def read_weights(self, model: Model) -> str:
+        """One at a time; several of ours may stand side by side in one of theirs. Say in words what was read."""
         for name, links in self._by_name(model):
             copies = [x for x in self.tied if model.config.tied or x != "lm_head.weight"]
             value = self.files.weight(*self.stored_as(name), *copies * (links[0].ours is model.embedding))
@@ -79,8 +80,11 @@ class Family(ABC):
                         f"the weights of {self.files.name} do not fit its config.json: {name} is {value.shape}"
                     )
                 link.ours.data[link.place] = part
-        if left := [x for x in self.files.homes if x not in self.files.used and not re.fullmatch(self.unused, x)]:
-            raise UserError(f"{self.files.name} has the weight {left[0]}, for which its config.json leaves no place")
+        left = [x for x in self.files.homes if x not in self.files.used and not re.fullmatch(self.unused, x)]
+        for name in (x for x in left if not re.fullmatch(self.left_out, x)):
+            raise UserError(f"{self.files.name} has the weight {name}, for which its config.json leaves no place")
+        heads = " and ".join(sorted({x.removeprefix("bert.").partition(".")[0] for x in left}))
+        return f"the pretrained weights of {self.files.name}" + f", without its head ({heads})" * bool(left)
 
     def their_weights(self, model: Model) -> dict[str, np.ndarray]:
         """`read_weights`, backwards."""

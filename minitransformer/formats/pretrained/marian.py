@@ -74,12 +74,12 @@ class Marian(Family):
         yield Link("final_logits_bias", model.output.bias, False, np.newaxis)
         yield from (Link(name, ours, True, place) for name, ours, place in places(model))
 
-    def read_weights(self, model: Model) -> None:
+    def read_weights(self, model: Model) -> str:
         for name in self.files.homes.keys() & POSITIONS:
             stored = self.files.weight(name)
             if not np.allclose(stored, position_table(*stored.shape), atol=0.01):  # it may be rounded
                 raise UserError(f"the {name} of {self.files.name} is not the sinusoids, so it cannot be converted")
-        super().read_weights(model)
+        return super().read_weights(model)
 
     def their_weights(self, model: Model) -> dict[str, np.ndarray]:
         """Pegasus stores its sinusoids, and Marian computes them."""

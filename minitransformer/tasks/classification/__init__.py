@@ -73,7 +73,7 @@ class Classification(Task):
         return sized(preset, survey, given, tokens_a_piece=50) | BATCH | rates | length
 
     def tuning(self, survey: Survey, parent: ModelConfig) -> Settings:
-        return BATCH | {"epochs": 4, "fewest_steps": 100, "head_pace": 10.0, "max_length": 65_536}
+        return BATCH | {"epochs": 4, "fewest_steps": 200, "head_pace": 10.0, "max_length": 65_536}
 
     def inherit(self, model: ClassifierModel, parent: ClassifierModel) -> None:
         """A label that the parent knows keeps its column of the head."""

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from autograd import gradcheck
 from minitransformer import FAST_CPU, PLAIN, Generator, LanguageModel, Noise, Packed, Sampling, UserError
 from minitransformer.data.tokenizer import Tokenizer
+from minitransformer.tasks.generation.draft import Draft
 from minitransformer.tasks.generation.generator import Window
 from minitransformer.tasks.generation.running_text import encode_stream, windows
 from tests.support import SMALL_MODEL, VARIATIONS, perturbed, random_pairs
@@ -87,7 +88,8 @@ def test_a_mistaken_setting_is_named(settings):
 
 
 def with_logits(monkeypatch, logits_after):
-    monkeypatch.setattr(Window, "logits_after", lambda self, ids: logits_after(ids))
+    extend = Draft.extend
+    monkeypatch.setattr(Draft, "extend", lambda self, _: extend(self, logits_after([i for i in self.ids if i >= 0])))
     return untrained()
 
 
