@@ -22,13 +22,18 @@ class Work:
     threads: int = 1
     device: str = "cpu"  # on "cuda" both sides use bfloat16, if the card has it
     rehearsal: bool = False  # PyTorch generates no code, and stays on the CPU: "cuda" is then the stand-in
+    autocast: bool = False  # PyTorch uses bfloat16 on the CPU too
+    optimizer: str = "adam"  # these two are only for our side
+    weight_decay: float = 0.0
 
 
 def our_step(work: Work) -> Callable[[int], Any]:
     """Trains on the batch with this index, and returns the loss without waiting for it."""
     kernels = choose_kernels("fast", work.device, work.config, choose_precision("auto", "fast", work.device))
     model = Transformer(work.config, kernels).to(work.device)
-    trainer = Trainer(model, label_smoothing=SMOOTHING, threads=work.threads, optimizer="adam")
+    trainer = Trainer(
+        model, label_smoothing=SMOOTHING, threads=work.threads, optimizer=work.optimizer, weight_decay=work.weight_decay
+    )
     return lambda i: trainer.step(work.batches[i], LR)
 
 
@@ -45,7 +50,7 @@ def eager(work: Work, compile: bool = False) -> Side:
     from benchmarks.torch_transformer import PaddedBatch, TorchTransformer, as_torch
 
     device = "cpu" if work.rehearsal else work.device
-    bfloat16 = choose_precision("auto", "fast", work.device) == "bfloat16"
+    bfloat16 = work.autocast or choose_precision("auto", "fast", work.device) == "bfloat16"
     torch.set_num_threads(work.threads)
     model = TorchTransformer(work.config)
     model.load_state_dict(as_torch(Transformer(work.config).state_dict(), work.config))
@@ -64,6 +69,13 @@ def eager(work: Work, compile: bool = False) -> Side:
         return loss.detach()
 
     return Side(_in_turns(step), peak_resident_bytes if device == "cpu" else torch.cuda.max_memory_reserved)
+
+
+def torch_has_bfloat16() -> bool:
+    """On a CPU without instructions for it, one step would take minutes."""
+    import torch
+
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def compiled(work: Work) -> Side:

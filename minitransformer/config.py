@@ -217,6 +217,7 @@ class Search:
     prefix: str = ""  # is put before every sentence, to tell a model such as T5 what to do
     known_prefixes: list[str] = field(default_factory=list)  # those that the model's own files list
     context: int = 0  # the positions that a pretrained model knows, whatever it was fine-tuned on
+    columns: list[str] = field(default_factory=list)  # --columns, so that a classifier is scored on the same ones
     is_chat: bool = False  # it was trained on conversations, so a prompt is the user's turn in one
 
     def __post_init__(self) -> None:

@@ -76,18 +76,19 @@ def main(options: Options) -> None:
 
 
 def _answer_all(generator: Generator, options: Options, lines: Iterator[str], stop: str) -> None:
-    """A blank line gets a blank line."""
+    """A blank line gets a blank line. So does a message that is too long."""
     done = long = 0
     while some := list(itertools.islice(lines, 128)):
-        prompts, seed = [x for x in some if x.strip()], None if options.seed is None else options.seed + done
-        written = iter(generator.generate_all(prompts, options.tokens, options, seed, stop))
-        print(*(one_line(next(written).replace("\n", "\\n")) if x.strip() else "" for x in some), sep="\n", flush=True)
-        done, long = (
-            done + len(prompts),
-            long + sum(len(generator.tokenizer.encode(x)) - 1 > generator.context for x in prompts),
-        )
+        are_long = [generator.length_of(x) > generator.context for x in some]
+        asked = [i for i, x in enumerate(some) if x.strip() and not (are_long[i] and generator.is_chat)]
+        seed = None if options.seed is None else options.seed + done
+        written = generator.generate_all([some[i] for i in asked], options.tokens, options, seed, stop)
+        by_line = dict(zip(asked, written, strict=True))
+        print(*(one_line(by_line.get(i, "").replace("\n", "\\n")) for i in range(len(some))), sep="\n", flush=True)
+        done, long = done + len(asked), long + sum(are_long)
     if long:
-        say(f"Of {long:,} prompt(s), the model read only the last {generator.context} tokens")
+        outcome = "have a blank line for an answer" if generator.is_chat else "only their ends were read"
+        say(f"{long:,} prompt(s) were longer than the model's {generator.context:,} tokens, and {outcome}")
 
 
 if __name__ == "__main__":

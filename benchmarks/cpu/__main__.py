@@ -12,7 +12,17 @@ from rich.table import Table
 from rich.text import Text
 from threadpoolctl import threadpool_info
 
-from benchmarks.cpu import commands, data, growth, pretrained, time_to_score, training, translation, workers
+from benchmarks.cpu import (
+    commands,
+    data,
+    fine_tuning,
+    growth,
+    pretrained,
+    time_to_score,
+    training,
+    translation,
+    workers,
+)
 from benchmarks.cpu.options import Options, Part
 from benchmarks.rows import Row
 from minitransformer import UserError
@@ -25,6 +35,11 @@ PARTS: dict[str, Callable[[Options], Iterator[Row]]] = {
     "translate-t5": pretrained.beside_transformers,
     **{f"train-{preset}": partial(training.beside_pytorch, preset) for preset in ("tiny", "base")},
     "train-long": training.long_lines,
+    "train-parts": training.later_parts,
+    "tune-minilm": fine_tuning.classifying,
+    "tune-gpt2": partial(fine_tuning.on_windows, fine_tuning.GPT2, 0),
+    "tune-lora": partial(fine_tuning.on_windows, fine_tuning.SMOLLM, 8),
+    "generate": fine_tuning.writing,
     "growth": growth.growth,
     "tenfold": growth.tenfold,
     "workers": workers.two_workers,
@@ -64,7 +79,7 @@ def _setting(options: Options) -> str:
         versions = [f"{x} {importlib.metadata.version(x)}" for x in ("numpy", *peers)]
     except importlib.metadata.PackageNotFoundError as error:
         raise UserError(f"{error.name} is not installed; install the extra `peers`") from error
-    return ", ".join([f"{options.threads} threads", "float32", *blas, *versions])
+    return ", ".join([f"{options.threads} threads", "float32 unless it says otherwise", *blas, *versions])
 
 
 if __name__ == "__main__":

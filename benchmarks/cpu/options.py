@@ -23,6 +23,11 @@ Part = Literal[
     "train-tiny",
     "train-base",
     "train-long",
+    "train-parts",
+    "tune-minilm",
+    "tune-gpt2",
+    "tune-lora",
+    "generate",
     "growth",
 ]
 Extra = Literal["tenfold", "workers", "data-scale"]  # these need no peer, and run only when they are named

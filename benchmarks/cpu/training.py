@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,12 +12,12 @@ from benchmarks.cpu.compare import describe, product_rate, speed_ratio
 from benchmarks.cpu.options import Options, text, tokenizer_for
 from benchmarks.race import race
 from benchmarks.rows import Row, goal
-from benchmarks.trainers import Work, compiled, eager, length_sorted_batches, ours, padding_share
+from benchmarks.trainers import Work, compiled, eager, length_sorted_batches, ours, padding_share, torch_has_bfloat16
 from minitransformer import ModelConfig, Packed, Pairs
 from minitransformer.data.encoding import encode_text
 
 BATCH_TOKENS = 2048
-PLANS = {"tiny": (7, 4, 2.2), "base": (3, 1, 1.4)}  # timed turns, steps in a turn, and the target
+PLANS = {"tiny": (7, 4, 2.0), "base": (3, 1, 1.2)}  # timed turns, steps in a turn, and the target
 
 
 def beside_pytorch(preset: str, options: Options) -> Iterator[Row]:
@@ -49,10 +50,11 @@ def _race(
     warm_up = warm_up if options.compile else warm_up[:1]
 
     work = Work(config, batches, options.threads, rehearsal=options.rehearse)
-    sides = {"Ours": ours, "PyTorch eager": eager} | ({"torch.compile": compiled} if options.compile else {})
-    *found, products = race(
-        [*(partial(side, work) for side in sides.values()), partial(multiplier, options.threads)], [warm_up, *timed]
-    )
+    peers = {"PyTorch eager": eager} | ({"torch.compile": compiled} if options.compile else {})
+    sides = {"Ours": partial(ours, work)} | {name: partial(side, work) for name, side in peers.items()}
+    if options.rehearse or torch_has_bfloat16():
+        sides |= {f"{name}, bfloat16": partial(side, replace(work, autocast=True)) for name, side in peers.items()}
+    *found, products = race([*sides.values(), partial(multiplier, options.threads)], [warm_up, *timed])
     outcomes = dict(zip(sides, found, strict=True))
 
     tokens = [sum(batches[i].tokens for i in turn) for turn in timed]
@@ -70,3 +72,30 @@ def _race(
     memory = mine.peak_bytes / min(outcome.peak_bytes for outcome in outcomes.values())
     row = "Memory against the leaner PyTorch", f"{memory:.2f}x"
     yield goal(*row, f"{memory_target}x", memory <= memory_target) if memory_target else Row(*row)
+
+
+def later_parts(options: Options) -> Iterator[Row]:
+    """Ours alone: tiny with later parts, and with its own recipe, against tiny as the paper would have it."""
+    papers, corpus = options.config("tiny"), encode_text(text(options)[0], tokenizer_for("tiny", options))
+    count, steps = (2, 1) if options.rehearse else PLANS["tiny"][:2]
+    batches = length_sorted_batches(corpus, 200 if options.rehearse else BATCH_TOKENS, count * steps)
+    # Sharing keys and values saves weights, which the feed-forward layers get back.
+    llama = replace(papers, norm="pre", positions="rotary", norm_kind="rms", kv_heads=papers.heads // 2)
+    d_ff = papers.d_ff + 3 * papers.d_model // 4
+    gated = replace(llama, activation="swiglu", d_ff=round(2 * d_ff / 3 / 8) * 8)
+    others = {
+        "rotary, RMSNorm, SwiGLU, grouped queries": (Work(gated, batches, options.threads), 0.85),
+        "likewise, with GELU": (Work(replace(llama, activation="gelu", d_ff=d_ff), batches, options.threads), 0.85),
+        "tiny's recipe: pre-norm, Muon, decay": (
+            Work(replace(papers, norm="pre"), batches, options.threads, optimizer="muon", weight_decay=0.1),
+            0.9,
+        ),
+    }
+    works = [Work(papers, batches, options.threads), *(work for work, _ in others.values())]
+    turns = [range(first, first + steps) for first in range(0, len(batches), steps)]
+    base, *outcomes = race([partial(ours, work) for work in works], [range(1), *turns])
+    for (name, (_, target)), outcome in zip(others.items(), outcomes, strict=True):
+        yield Row("Work", name)
+        yield speed_ratio("the paper's parts and Adam", outcome, base, target)
+        memory = outcome.peak_bytes / base.peak_bytes
+        yield goal("  and memory", f"{memory:.2f}x", "1.2x", memory <= 1.2)

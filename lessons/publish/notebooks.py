@@ -21,7 +21,7 @@ PACKAGES = ("autograd", "minitransformer", "lessons")
 # Those of setup.cfg, which an installed copy does not have, and what `check` needs. A test keeps the two in step.
 REQUIREMENTS = [
     *("numpy>=2.1", "sentencepiece>=0.2.1", "sacrebleu>=2.4,<3", "safetensors>=0.5", "requests>=2.31"),
-    *("platformdirs>=2.5", "threadpoolctl>=3.5", "joblib>=1.4"),
+    *("platformdirs>=2.5", "threadpoolctl>=3.5", "joblib>=1.4", "psutil>=5.9"),
     *("filelock>=3.15", "tyro>=1.0", "rich>=13.7", "sacremoses>=0.1", "sentencex>=1.0,<2"),
     *("matplotlib>=3.8", "hypothesis>=6.100"),
 ]
@@ -36,7 +36,7 @@ version = "0.1.0"
 requires-python = ">=3.11"
 dependencies = {REQUIREMENTS}
 optional-dependencies.lessons = ["jupytext>=1.16", "notebook>=7"]
-optional-dependencies.pretrained = ["huggingface_hub>=1.0", "tokenizers>=0.22,<1", "ml-dtypes>=0.5"]
+optional-dependencies.pretrained = ["huggingface_hub>=1.0", "tokenizers>=0.22,<1", "jinja2>=3.1.6", "ml-dtypes>=0.5"]
 
 [tool.setuptools]
 packages.find.include = {[f"{package}*" for package in PACKAGES]}

@@ -29,7 +29,7 @@ MOST_HELD_OUT = 1000
 PAIRS_BETWEEN_LINES = 1_000_000
 
 Done = tuple[Pairs, dict[tuple[str, str], int]]  # the pairs that are kept; and what was done, and why, to how many
-LACKING = "Kept", "they hold characters that the model's vocabulary lacks, and reads as unknown"
+LACKING = "Found unknown characters in", "the model's vocabulary lacks them, and has one token for them all"
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def sentences(path: Path) -> Iterator[str]:
     if is_json(path) or (kind in (".csv", ".tsv") and path.is_file() and has_columns(path)):
         raise UserError(
             f"{path} holds records or columns, and not one language's sentences; "
-            "give a file of pairs alone or, if each line is one sentence, end its name in .txt"
+            "give a file of pairs alone, or one column alone; or, if each line is one sentence, end its name in .txt"
         )
     return single_column(path) if kind in (".csv", ".tsv") else file_lines(path)
 

@@ -160,7 +160,7 @@ def json_texts(path: Path) -> Iterator[str]:
         if not isinstance(text, str) or UNDECODED.search(text):  # JSON can spell half of a character
             raise UserError(
                 f'{path}, {place}: each record must be like {{"text": "Some text"}}; '
-                "to learn to write JSON itself, end the file's name in .txt"
+                "give prompts or messages with --train; to learn to write JSON itself, end the file's name in .txt"
             )
         yield text
 

@@ -73,6 +73,9 @@ class Task(ABC):
         """The files of `train --test`, as `final_report` takes them."""
         raise UserError(f"--test is not for --task {self.name}; use `evaluate` after training")
 
+    def check_test(self, test: TextPairs, survey: Survey) -> None:  # noqa: B027
+        """Refuse, before the wait, a test set that does not suit the training text."""
+
     # Its recipe.
     named_recipes: Mapping[str, Settings] = {}  # see `named_recipe`
     takes_subword_dropout = False  # its examples are as good in any pieces, and of any length

@@ -165,7 +165,8 @@ class Loop:
             self.unlogged[-1] |= {"valid_loss": loss, "valid_perplexity": perplexity}
             self.unlogged[-1] |= {} if score is None else {"valid_score": score}
         require_finite(loss, "validation loss", state.step)
-        best = " (best so far)" if rank(state.validations[-1]) < rank(self.keeper.kept) else ""
+        is_best = state.best == state.validations[-1] and rank(state.best) < rank(self.keeper.kept)
+        best = " (best so far)" * is_best
         scored = "" if score is None else f", {self.task.score_name} {score:.2f}"
         self._log()
         if reason_to_stop(state, self.config.limits):

@@ -67,6 +67,8 @@ def run_training(
             threads = workers.use(device, options.threads)
             precision = choose_precision(options.precision, kernels or options.kernels, device)
             plan = workers.from_first(lambda: make_plan(replace(options, device=device), own_code, locks, progress.say))
+            if own_test:
+                options.chosen_task.check_test(own_test, plan.survey)
             if plan.encoded:
                 config = plan.config
                 chosen = choose_kernels(kernels or options.kernels, device, config.model, precision)

@@ -61,7 +61,7 @@ def new_config(options: TrainOptions, survey: Survey, parent: RunConfig | None) 
         _check_parent(parent, task, given)
     recipe = _from_pretrained(options, survey, parent) if parent and family else _own(options, survey, parent, preset)
     settings = recipe | {name: x for name, x in given.items() if not (parent and name in SHAPE)}
-    settings["labels"] = survey.labels or settings["labels"]
+    settings |= {"labels": survey.labels or settings["labels"], "columns": [*(options.wanted.columns or ())]}
 
     def part(kind: Any) -> Any:
         return kind(**{field.name: settings[field.name] for field in fields(kind)})

@@ -151,7 +151,7 @@ def test_a_run_of_another_task_is_refused_with_what_to_do(trained, parser, write
     export = ["--format", "marian", "--out", tmp_path / "x"]
     for words, arguments in [
         ("`generate`", ["translate", writer]),
-        ("`generate`", ["evaluate", writer, "--test", *text]),
+        ("give running text with --text", ["evaluate", writer, "--test", *text]),
         ("`evaluate --test`", ["generate", trained]),
         ("`evaluate --test`", ["evaluate", trained, "--trees", trees / "test"]),
         ("`evaluate --trees`", ["evaluate", parser, "--text", text[0]]),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import pytest
 
 from minitransformer import ModelConfig, Transformer, UserError
-from minitransformer.export import WRITERS
+from minitransformer.formats.ctranslate2 import write_ctranslate2
 from minitransformer.formats.marian import write_marian
 from tests.support import command, contents, python
 
@@ -64,7 +64,7 @@ def test_a_folder_that_fills_during_the_export_is_kept(trained, tmp_path, monkey
         (tmp_path / "out").mkdir()
         (tmp_path / "out" / "config.json").write_bytes(b"mine")
 
-    monkeypatch.setitem(WRITERS, "marian", write)
+    monkeypatch.setattr("minitransformer.export.write_marian", write)
     assert "cannot write" in export(trained, tmp_path / "out").refusal()
     assert list(contents(tmp_path).values()) == [b"mine"]
 
@@ -83,7 +83,7 @@ def test_a_stopped_export_leaves_nothing(trained, tmp_path, monkeypatch, error, 
         (folder / "config.json").write_bytes(b"{")
         raise error
 
-    monkeypatch.setitem(WRITERS, "marian", write)
+    monkeypatch.setattr("minitransformer.export.write_marian", write)
     result = export(trained, tmp_path / "out")
     assert result.status == status and words in result.err and not list(tmp_path.iterdir())
 
@@ -100,11 +100,11 @@ class LaterConfig(ModelConfig):
     new_option: str = "as the paper"
 
 
-@pytest.mark.parametrize("format_name", WRITERS)
-def test_an_unknown_setting_is_refused_by_name(translator, tmp_path, format_name):
+@pytest.mark.parametrize(("format_name", "write"), [("marian", write_marian), ("ctranslate2", write_ctranslate2)])
+def test_an_unknown_setting_is_refused_by_name(translator, tmp_path, format_name, write):
     model = Transformer(LaterConfig(**vars(translator.model.config), new_option="other"))
     with pytest.raises(UserError, match=f"--format {format_name} cannot express --new-option other"):
-        WRITERS[format_name](model, translator.tokenizer, tmp_path)
+        write(model, translator.tokenizer, tmp_path)
     assert not list(tmp_path.iterdir())
 
 

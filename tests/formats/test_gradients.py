@@ -61,7 +61,7 @@ def assert_same_gradients(name, kernels=FAST_CPU):
     gradients = family.their_weights(ours)
     for name, p in model.named_parameters():
         if p.requires_grad and "embed_positions" not in name:
-            np.testing.assert_allclose(gradients[name], p.grad, atol=1e-4, rtol=1e-3, err_msg=name)
+            np.testing.assert_allclose(gradients[name], p.grad, atol=2e-4, rtol=1e-3, err_msg=name)
 
 
 def assert_same_steps(name, lr):

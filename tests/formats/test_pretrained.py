@@ -196,7 +196,7 @@ for name, *flags in {[[*map(str, call)] for call in calls]}:
         ({"num_decoder_layers": 1}, "has num_decoder_layers 1"),
         ({"relative_attention_max_distance": 64}, "has relative_attention_max_distance 64"),
         ({"d_ff": 21}, "do not fit its config.json"),
-        ({"num_layers": 3, "num_decoder_layers": 3}, "lacks the weight encoder.block.2"),
+        ({"num_layers": 3, "num_decoder_layers": 3}, "lacks the weight decoder.block.2"),
         ({"vocab_size": 9}, "does not fit its 9 rows"),
         ({"d_model": "wide"}, "config.json of"),
     ],

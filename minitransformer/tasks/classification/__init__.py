@@ -23,7 +23,7 @@ from minitransformer.layers.packing import Packed, Pairs
 from minitransformer.tasks.classification.classifier import Classifier
 from minitransformer.tasks.classification.labelled import Labelled
 from minitransformer.tasks.classification.model import ClassifierModel
-from minitransformer.tasks.classification.scoring import draw_confusions, score_labels
+from minitransformer.tasks.classification.scoring import draw_confusions, score_labels, true_labels
 from minitransformer.tasks.classification.tables import label_key, read_tables
 from minitransformer.tasks.recipes import sized
 from minitransformer.tasks.task import Report, Scoring, Task, texts
@@ -63,6 +63,9 @@ class Classification(Task):
     def read_test(self, files: Groups, wanted: Wanted) -> TextPairs:
         return read_tables(chain(*files), wanted, say)
 
+    def check_test(self, test: TextPairs, survey: Survey) -> None:
+        true_labels(test, survey.labels)
+
     def predictions(self, survey: Survey) -> int:
         return survey.pairs
 
@@ -86,10 +89,10 @@ class Classification(Task):
     def runner(
         self, model: Any, tokenizer: Tokenizer, training: TrainingConfig, search: Search, threads: int | None
     ) -> Classifier:
-        return Classifier(model, tokenizer, search.context or training.max_length, threads)
+        return Classifier(model, tokenizer, search.context or training.max_length, threads, search.columns)
 
     def samples(self, runner: Classifier, valid: Pairs) -> TextPairs:
-        shown = texts(valid.source.select(np.array([0, len(valid) - 1])), runner.tokenizer)
+        shown = texts(valid.source.select(np.unique([0, len(valid) - 1])), runner.tokenizer)
         return list(zip(shown, runner.classify(shown), strict=True))
 
     def valid_score(self, runner: Classifier, valid: Pairs) -> float:
@@ -107,8 +110,9 @@ class Classification(Task):
     def score(self, options: Any) -> Report:
         if (out := options.output) and out.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise UserError(f"--output must end in .png, .svg or .pdf, not {out.name}")
-        test = self.read_test(options.test, Wanted(options.columns))
-        words, figures = score_labels(options.open(options.run), test)
+        classifier = options.open(options.run)
+        test = read_tables(chain(*options.test), Wanted(options.columns), say, classifier.columns)
+        words, figures = score_labels(classifier, test)
         options.mention_overlap(options.run, [text for text, _ in test])
         if out:
             with replacing(out, made_from=[*chain(*options.test)]) as aside:

@@ -1,7 +1,7 @@
 """Texts in, labels out."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -22,9 +22,17 @@ TOKENS_AT_ONCE = 1024
 
 
 class Classifier:
-    def __init__(self, model: ClassifierModel, tokenizer: Tokenizer, context: int, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        model: ClassifierModel,
+        tokenizer: Tokenizer,
+        context: int,
+        threads: int | None = None,
+        columns: Sequence[str] = (),
+    ) -> None:
         self.model, self.tokenizer, self.context, self.weights = model, tokenizer, context, ""
         self.labels, self.threads = list(model.config.labels), Cores(threads, model.embedding.device)
+        self.columns = columns  # of the table that it was trained on, if they were given
         self.losses = Counter[str]()  # what could not be read in full, and how often
 
     def __repr__(self) -> str:

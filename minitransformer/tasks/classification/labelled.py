@@ -43,16 +43,16 @@ class Labelled(Dataset):
             notes.append(f"Took other spellings as the same label: {some_of(merged)}")
         train = [(text, spelling[label_key(label)]) for text, label in train]
         counts = Counter(label for _, label in train)
-        (commonest, most), fewest = counts.most_common(1)[0], min(counts.values())
         once = [label for label, count in counts.items() if count == 1]
         if not 2 <= len(counts) <= MOST_LABELS or len(once) > len(train) / 2:
             raise UserError(
                 f"{len(train):,} texts have {len(counts):,} label(s): {some_of([*counts])}. A classifier needs 2 to "
                 f"{MOST_LABELS:,}, and most must recur; check --columns, or add texts"
             )
-        notes.append(
-            f"{len(counts):,} labels, with {fewest:,} to {most:,} texts each; the commonest is {quoted(commonest)}"
-        )
+        fewest, most = min(counts.values()), max(counts.values())
+        notes.append(f"{len(counts):,} labels, with {fewest:,} to {most:,} texts each: {some_of([*counts])}")
+        if twice := [text for text, count in Counter(text for text, _ in dict.fromkeys(train)).items() if count > 1]:
+            notes.append(f"{len(twice):,} text(s) stand with more than one label, such as {quoted(twice[0])}")
         if once:
             notes.append(
                 f"{len(once):,} label(s) have only one text, which is trained on. Are they misspelled? {some_of(once)}"

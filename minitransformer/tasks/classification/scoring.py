@@ -14,15 +14,22 @@ from minitransformer.tasks.task import Report
 SHOWN, DRAWN = 5, 20  # of the commonest confusions
 
 
+def true_labels(test: TextPairs, labels: list[str]) -> list[str]:
+    """As the model spells them."""
+    spelling = {label_key(x): x for x in labels}
+    truths = [x if x in labels else spelling.setdefault(label_key(x), x) for _, x in test]
+    if labels and not {*truths} & {*labels}:
+        raise UserError(
+            f"the test's labels are {some_of(sorted({*truths}))}, but the model's are {some_of(labels)}; "
+            "write them as the model does, or check --columns"
+        )
+    return truths
+
+
 def score_labels(classifier: Classifier, test: TextPairs) -> Report:
     """Macro F1 is the mean F1 of the labels that are true or chosen at least once, so a rare one counts in full."""
-    spelling = {label_key(x): x for x in classifier.labels}
-    truths = [x if x in classifier.labels else spelling.setdefault(label_key(x), x) for _, x in test]
+    truths = true_labels(test, classifier.labels)
     unknown = Counter(x for x in truths if x not in classifier.labels)
-    if classifier.labels and unknown.total() == len(test):
-        raise UserError(
-            f"the test's labels are {some_of([*unknown])}, but the model's are {some_of(classifier.labels)}"
-        )
     pairs = list(zip(truths, classifier.classify(text for text, _ in test), strict=True))
     classifier.mention_losses()
     true, chosen, right = Counter(truths), Counter(b for _, b in pairs), Counter(a for a, b in pairs if a == b)

@@ -16,6 +16,7 @@ from minitransformer.tasks.translation.sentences import clean_source
 
 MOST_ROWS = 2_000_000  # a table is held in memory
 NESTED = "[\n]"  # stands for a list or a record in JSON; no cleaned text has a line break
+MISSING = ("", "nan", "null", "#n/a")  # as pandas, databases and spreadsheets write it
 LABEL = re.compile("label|category|class|intent|sentiment|topic|tag|target")
 
 
@@ -28,16 +29,20 @@ def label_key(label: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", re.sub(r"(?<=\w)[ _-]+(?=\w)", " ", label.casefold()))
 
 
-def read_tables(paths: Iterable[Path], wanted: Wanted, say: Say) -> TextPairs:
-    return [pair for path in paths for pair in _read_table(path, wanted, say)]
+def read_tables(paths: Iterable[Path], wanted: Wanted, say: Say, usual: Sequence[str] = ()) -> TextPairs:
+    """A run's `usual` columns are taken from a table of more than two, unless others are `wanted`."""
+    return [pair for path in paths for pair in _read_table(path, wanted, say, usual)]
 
 
-def _read_table(path: Path, wanted: Wanted, say: Say) -> TextPairs:
-    rows = [(place, [_cell(x, path, place) for x in cells]) for place, cells in islice(table_rows(path), MOST_ROWS + 1)]
-    if len(rows) > MOST_ROWS:
+def _read_table(path: Path, wanted: Wanted, say: Say, usual: Sequence[str]) -> TextPairs:
+    if len(written := list(islice(table_rows(path), MOST_ROWS + 1))) > MOST_ROWS:
         raise UserError(f"{path} has over {MOST_ROWS:,} rows; give a sample of them")
+    rows = [(place, [_cell(x, path, place) for x in cells]) for place, cells in written]
     first = [cells for _, cells in rows[:FIRST_ROWS]]
-    header, top = (first[0], 1) if is_json(path) else header_of(first, wanted)
+    is_numbered = (
+        first and len(first[0]) > 1 and [*filter(None, first[0])] in (["0", "1"], ["0", "1", "2"])
+    )  # by pandas
+    header, top = (first[0], 1) if is_json(path) or is_numbered else header_of(first, wanted)
     if not (body := [(place, cells) for place, cells in rows[top:] if any(cells)]):
         raise UserError(f"{path} holds no rows; check that it is the right file")
     width = len(header) or Counter(len(cells) for _, cells in body).most_common(1)[0][0]
@@ -46,29 +51,43 @@ def _read_table(path: Path, wanted: Wanted, say: Say) -> TextPairs:
             f"{path}, {place}: {len(cells)} columns, not {width}; put quotes around a text with a separator"
         )
     columns = [[cells[i] if i < len(cells) else "" for _, cells in body] for i in range(width)]
-    if not (taken := _taken(columns, header, wanted)):
+    if not (taken := _taken(columns, header, wanted.columns or (usual if width > 2 else ()))):
         row = ", ".join(f"{i} {quoted(cell)}" for i, cell in enumerate((header or body[0][1])[:20], 1))
-        raise UserError(
-            f"{path} has {width} column(s), and it is not clear which are the text and the label. Its first row is: "
-            f"{row}. Add --columns TEXT LABEL, by name or by number, as in: --columns 1 2"
+        cure = (
+            "Add --columns TEXT LABEL, by name or by number" if width > 1 else "Part them by a tab, or save it as .csv"
         )
-    texts, labels = (columns[i] for i in taken)
-    for (place, _), text, label in zip(body, texts, labels, strict=True):
-        if NESTED in (text, label):
-            raise UserError(f"{path}, {place}: a text and a label must each be one value, and not a list or a record")
-    # A header whose names are not well known: a few words, beside a label that no other row has.
-    is_alone = label_key(labels[0]) not in map(label_key, labels[1:]) and 2 * len(set(labels)) <= len(labels)
-    if not header and is_alone and re.fullmatch(r"\w+([ _-]\w+){0,2}", texts[0]):
-        header, texts, labels = body[0][1], texts[1:], labels[1:]
-    text, label = (f"{i + 1} ({quoted(header[i])})" if header[i:] else f"{i + 1}" for i in taken)
-    say(f"Took column {text} of {path.name} as the text, and column {label} as the label")
-    pairs = [pair for pair in zip(texts, labels, strict=True) if all(pair) and not set(pair) <= set(header)]
-    if not pairs:
+        raise UserError(
+            f"{path} has {width} column(s), and its text and label are not clear. Its first row is: {row}. {cure}"
+        )
+    pairs = list(zip(*(columns[i] for i in taken), strict=True))
+    for place in (place for (place, _), pair in zip(body, pairs, strict=True) if NESTED in pair):
+        raise UserError(f"{path}, {place}: a text and a label must each be one value, and not a list or a record")
+
+    # Whatever the first row looks like, it is a header only if its label is on no other.
+    names = (header[taken[0]], header[taken[1]]) if header else None
+    pairs = [pair for pair in pairs if pair != names]
+    if not (kept := [(text, label) for text, label in pairs if text and label.lower() not in MISSING]):
         raise UserError(f"{path} has no row with both a text and a label; check --columns")
-    if dropped := len(texts) - len(pairs):
-        say(f"Left out {dropped:,} row(s) of {path.name} that lack a text or a label, or repeat the header")
-    say(f"The first text of {path.name} is {' -> '.join(map(quoted, pairs[0]))}")
-    return pairs
+    counts, lacking = Counter(label_key(label) for _, label in kept), len(pairs) - len(kept)
+    if names and counts[label_key(names[1])] and not (is_json(path) or is_numbered):
+        kept.insert(0, names)
+        names = None
+    elif (
+        not names
+        and counts[label_key(kept[0][1])] == 1
+        and 2 * len(counts) <= len(kept)
+        and kept[0][0][-1] not in ".!。"
+    ):
+        names = kept.pop(0)
+        say(f"Took {' and '.join(map(quoted, names))} for the header of {path.name}: that label is on no other row")
+    text, label = (f"{i + 1} ({quoted(names[n])})" if names else f"{i + 1}" for n, i in enumerate(taken))
+    say(f"Took column {text} of {path.name} as the text, and column {label} as the label")
+    say(f"The first text of {path.name} is {' -> '.join(map(quoted, kept[0]))}")
+    if lacking:
+        say(f"Left out {lacking:,} row(s) of {path.name} that lack a text or a label")
+    if broken := [place for place, cells in written if any("\n" in str(x) for x in cells[taken[0] :][:1])]:
+        say(f"{len(broken):,} text(s) in {path.name} hold line breaks, read as spaces, first at {broken[0]}")
+    return kept
 
 
 def _cell(value: object, path: Path, place: str) -> str:
@@ -80,17 +99,16 @@ def _cell(value: object, path: Path, place: str) -> str:
     return clean_source(text)
 
 
-def _taken(columns: Sequence[Sequence[str]], header: list[str], wanted: Wanted) -> tuple[int, int] | None:
+def _taken(columns: Sequence[Sequence[str]], header: list[str], wanted: Sequence[str]) -> tuple[int, int] | None:
     """By --columns; or else by the header's names; or else the one with the most text, and the one that repeats."""
-    if wanted.columns:
-        text, label = (int(x) - 1 if x.isdecimal() else header.index(x) if x in header else -1 for x in wanted.columns)
+    if wanted:
+        text, label = (int(x) - 1 if x.isdecimal() else header.index(x) if x in header else -1 for x in wanted)
         return (text, label) if text != label and min(text, label) >= 0 and max(text, label) < len(columns) else None
     filled = {i: [x for x in cells if x] for i, cells in enumerate(columns) if any(cells)}
     letters = {i: sum(map(str.isalpha, "".join(set(cells)))) for i, cells in filled.items()}
     texts, labels = ([i for i in filled if header and kind.fullmatch(header[i].lower())] for kind in (TEXTS, LABEL))
-    texts = texts or [i for i in filled if i not in labels and 3 * letters[i] > max(letters.values())]
+    enough = 2 * letters[texts[0]] if texts else max(letters.values()) / 3  # a `title` may stand beside far more text
+    texts += [i for i in filled if i not in texts + labels and letters[i] > enough]
     others = [i for i in filled if i not in texts]
-    labels = labels or (
-        others if len(others) == 1 else [i for i in others if 1 < len(set(filled[i])) <= len(filled[i]) / 2]
-    )
-    return (texts[0], labels[0]) if len(texts) == len(labels) == 1 else None
+    repeating = [i for i in others if len(others) == 1 or 1 < len(set(filled[i])) <= len(filled[i]) / 2]
+    return (texts[0], (labels or repeating)[0]) if len(texts) == len(labels or repeating) == 1 else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -124,8 +125,10 @@ class Instruction(Generation):
 
     def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
         def load() -> Conversations:
-            given = self.read_test(valid, wanted) if valid else None
-            return Conversations(lambda: read_conversations(chain(*train)), given, verbatim=False, unit="conversation")
+            notes: list[str] = []
+            read = partial(read_conversations, say=notes.append)
+            given = list(read(chain(*valid))) if valid else None
+            return Conversations(lambda: read(chain(*train)), given, verbatim=False, notes=notes, unit="conversation")
 
         return file_source("conversations", str(sum(map(len, train))), [*chain(*train, *valid)], load)
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from minitransformer.console import streams
 from minitransformer.console.streams import Say
 from minitransformer.data.dataset import Dataset, Done, Survey
 from minitransformer.data.tables import is_json, json_records
 from minitransformer.data.text import Pair, TextPairs
 from minitransformer.data.tokenizer import MAX_TRAINING_CHARACTERS, Tokenizer, smallest_vocabulary
-from minitransformer.errors import UNDECODED, UserError
+from minitransformer.errors import UNDECODED, UserError, one_of, quoted
 from minitransformer.layers.packing import START, Packed, Pairs
 from minitransformer.tasks.generation.running_text import SAMPLE_PASSAGES
 
@@ -24,27 +25,35 @@ ROLES = ("system", "user", "assistant")
 def checked(messages: Any, where: str, last: str) -> Messages:
     """The assistant speaks `last` in an example, and the user in a prompt."""
     for x in messages if isinstance(messages, list) and messages else [{}]:
-        is_text = isinstance(x, dict) and isinstance(x.get("content"), str) and not UNDECODED.search(x["content"])
-        if not is_text or x.get("role") not in ROLES or x.get("tool_calls"):
-            raise UserError(f'{where}: each message needs a "role" ({", ".join(ROLES)}) and a "content" that is text')
+        if not isinstance(x, dict) or x.get("role") not in ROLES:
+            raise UserError(f'{where}: each message needs a "role": {one_of([*ROLES])}')
+        if not isinstance(x.get("content"), str) or UNDECODED.search(x["content"]):
+            raise UserError(f"{where}: what the {x['role']} says must be text, in quotes")
+        if x.get("tool_calls") or x.get("weight", 1) != 1:
+            raise UserError(f'{where}: a message has "tool_calls" or a "weight", which cannot be learned; take it out')
     if messages[0]["role"] == "assistant" or messages[-1]["role"] != last:
-        raise UserError(f"{where}: the assistant must not speak first, and the {last} must speak last")
+        fault = "the assistant must not speak first" if messages[-1]["role"] == last else f"the {last} must speak last"
+        raise UserError(f"{where}: {fault}")
     return [{"role": x["role"], "content": x["content"].replace("\r\n", "\n")} for x in messages]
 
 
-def read_conversations(paths: Iterable[Path]) -> Iterator[Pair]:
+def read_conversations(paths: Iterable[Path], say: Say = streams.say) -> Iterator[Pair]:
     """Each as a pair: the messages before the last answer, in JSON; and that answer."""
     for path in paths:
         if not is_json(path):
             raise UserError(f"{path} must be JSON Lines, and end in .jsonl; give running text with --text")
+        unread = set[str]()
         for place, record in json_records(path):
-            keys = record.keys() & {"prompt", "completion", "messages"} if isinstance(record, dict) else set()
-            if keys != {"prompt", "completion"} and "messages" not in keys:
+            keys = {"messages"} if isinstance(record, dict) and "messages" in record else {"prompt", "completion"}
+            if not isinstance(record, dict) or not keys <= record.keys():
                 raise UserError(f'{path}, {place}: each record needs "prompt" and "completion", or "messages"')
             turns = (("user", record.get("prompt")), ("assistant", record.get("completion")))
             pair = [y for role, x in turns for y in (x if isinstance(x, list) else [{"role": role, "content": x}])]
             *before, answer = checked(record.get("messages", pair), f"{path}, {place}", "assistant")
+            unread |= record.keys() - keys
             yield json.dumps(before, ensure_ascii=False), answer["content"]
+        if unread:
+            say(f"The model is not shown these keys of {path.name}: {', '.join(map(quoted, sorted(unread)[:10]))}")
 
 
 def messages_of(pair: Pair) -> Messages:

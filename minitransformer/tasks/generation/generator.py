@@ -160,11 +160,26 @@ class Generator:
         if tokens < 1:
             raise UserError(f"--tokens must be 1 or more, not {tokens}")
         check_seed(seed)
+        ids, begun, ends_before = self._read(prompt)
+        if len(ids) > self.context and ends_before == math.inf:  # it cannot do without its beginning
+            raise UserError(
+                f"the conversation has {len(ids):,} tokens, and the model reads {self.context:,}; shorten it"
+            )
+        rng = np.random.default_rng(seed)
+        return Draft(ids, begun, ends_before, self.tokenizer, sampling or Sampling(), rng, tokens, stop)
+
+    def length_of(self, prompt: Prompt) -> int:
+        """The tokens that the model would read."""
+        return len(self._read(prompt)[0])
+
+    def _read(self, prompt: Prompt) -> tuple[list[int], bytes, float]:
+        """The first three fields of its `Draft`."""
         if isinstance(prompt, str):
             require_unicode(prompt, "the prompt")
-            prompt = [{"role": "user", "content": prompt}] if self.is_chat else prompt
-        read = self._read_text(prompt) if isinstance(prompt, str) else self._read_messages(prompt)
-        return Draft(*read, self.tokenizer, sampling or Sampling(), np.random.default_rng(seed), tokens, stop)
+            if not self.is_chat:
+                return self._read_text(prompt)
+            prompt = [{"role": "user", "content": prompt}]
+        return encode_messages(checked(prompt, "the prompt", "user"), self.tokenizer)[0], b"", math.inf
 
     def _read_text(self, prompt: str) -> tuple[list[int], bytes, float]:
         """A prompt may stop in the middle of a token: the model knows " dog" well, but hardly " " and then "dog".
@@ -179,12 +194,6 @@ class Generator:
         ids = [*tokenizer.opening, *tokenizer.encode(prompt.rstrip(" "))[:-1]] or [tokenizer.start]
         # At its last few positions, distilgpt2 would end any text, even in the middle of a sentence.
         return ids, b" " * prompt.endswith(" "), 0.95 * self.context
-
-    def _read_messages(self, messages: Messages) -> tuple[list[int], bytes, float]:
-        ids, _ = encode_messages(checked(messages, "the prompt", "user"), self.tokenizer)
-        if len(ids) > self.context:
-            raise UserError(f"a conversation has {len(ids):,} tokens, and the model reads {self.context:,}; shorten it")
-        return ids, b"", math.inf
 
     def _write(self, drafts: list[Draft]) -> Iterator[tuple[int, str]]:
         """Each draft's place, and its new text. They go together while they fit in the context, and then one by one."""

@@ -33,6 +33,9 @@ def read(tmp_path, name, text, columns=None):
         ("a.csv", "", "{label},{text}\n"),
         ("a.csv", "\ufeffOur tickets;;\r\n\r\nid;Label;Text\r\n", "{i};{label};{text}\r\n\r\n"),
         ("a.csv", "Customer message,Department\n", '"{text}",{label}\n'),
+        ("a.csv", "My survey 2024\nWhat did you think (in brief)?,Verdict\n", "{text},{label}\n"),
+        ("a.csv", "समीक्षा,भावना\n", "{text},{label}\n"),
+        ("a.csv", ",0,1\n", "{i},{text},{label}\n"),
         ("a.csv", ",message,team,year\n", "{i},{text},{label},2024\n"),
         ("a.tsv", "", "{i}\t{text}\t{label}\n"),
         ("a.tsv", "sentence\tlabel\tsplit\tnote\n", "{text}\t{label}\tpart {odd}\t{text}\n"),
@@ -54,6 +57,11 @@ def test_a_table_sorted_by_label_is_judged_whole(tmp_path):
     [
         ("a.csv", "a,b,c\n" + "Some words here,x,p\nOther words there,y,q\n" * 3, "Add --columns TEXT LABEL"),
         ("a.csv", "text,label\nOne,a\nTwo, or three,b\nFour,a\n", "line 3: 3 columns, not 2"),
+        (
+            "a.csv",
+            "label,title,content\n1,Good,All in all a fine thing\n0,Bad,It broke on the first day\n",
+            "--columns",
+        ),
         ("a.csv", "text,label\n", "holds no rows"),
         ("a.txt", "Only text.\nAnd more.\n", "has 1 column"),
         ("a.jsonl", '{"text": "One", "label": ["a", "b"]}', "line 1: a text and a label must each be one value"),
@@ -65,9 +73,14 @@ def test_what_is_not_clear_is_refused(tmp_path, name, text, message):
 
 
 def test_columns_line_breaks_numbers_and_gaps(tmp_path):
-    text = 'x,y,z\n"Two\nlines",0,p\nOne line,1.0,q\nNo label,,p\n,1,q\nx,y,z\n'
+    text = 'x,y,z\n"Two\nlines",0,p\nOne line,1.0,q\nNo label,,p\n,1,q\nx,y,z\nGone,NaN,p\n'
     pairs, said = read(tmp_path, "a.csv", text, ("x", "2"))
-    assert pairs == [("Two lines", "0"), ("One line", "1.0")] and "Left out 3 row(s)" in said
+    assert (
+        pairs == [("Two lines", "0"), ("One line", "1.0")]
+        and "Left out 3 row(s)" in said
+        and "1 text(s) in a.csv hold line" in said
+    )
+    assert read(tmp_path, "a.csv", "hi,no\nIs that really so?,yes\nIt is certainly not,no\n")[0][0] == ("hi", "no")
     assert read(tmp_path, "a.jsonl", '{"text": "One", "label": 0}\n{"text": "Two"}')[0] == [("One", "0")]
 
 
@@ -78,6 +91,8 @@ def test_spellings_are_merged_and_a_rare_label_is_never_held_out():
     assert "English = english" in notes[0] and "3 label(s) have only one text" in notes[-1]
     held_out = [data.train()[i][1] for i in data.take_survey(print)[0].held_out]
     assert sorted(held_out) == ["english"] * 5 + ["german"] * 5
+    Labelled.of([*ROWS, (ROWS[0][0], "german")], None, notes)
+    assert "1 text(s) stand with more than one label" in notes[-1]
     assert Labelled.of(rows, [("Ciao.", "italian"), ("Hi.", "English")], notes).valid == [("Hi.", "english")]
     assert "1 validation text(s) have labels that are not trained on" in notes[-1]
     for bad in (ROWS[:9], [(label, text) for text, label in ROWS]):
@@ -140,6 +155,17 @@ def test_evaluate_scores_and_draws(run, tmp_path):
     other = shutil.copytree(run, tmp_path / "other")
     assert len(json.loads(command("evaluate", run, other, *flags).out)["systems"]) == 2
     assert "--beam has no effect" in command("evaluate", run, *flags, "--beam", 2).refusal()
+
+
+def test_a_run_is_scored_on_the_columns_that_it_learned_and_a_strange_test_is_refused_at_once(tmp_path):
+    (table := tmp_path / "a.csv").write_text(
+        "text,label,checked\n" + "".join(f"{a},{b},{b[0]}\n" for a, b in ROWS), "utf-8"
+    )
+    flags = [*SMALL, "--train", table, "--steps", 1, "--out", tmp_path / "run"]
+    (tmp_path / "b.csv").write_text("One thing,x\nAnother thing,y\n")
+    assert "the test's labels are" in command("train", *flags, "--test", tmp_path / "b.csv").refusal()
+    assert command("train", *flags, "--columns", "text", "checked").status == 0
+    assert 'column 3 ("checked") as the label' in command("evaluate", tmp_path / "run", "--test", table).err
 
 
 def test_other_commands_say_what_it_is(run, trained, tmp_path):

@@ -98,7 +98,8 @@ def test_the_loss_is_that_of_transformers_with_the_prompts_masked(pretrained, tm
     ("record", "message"),
     [
         ({"question": "a", "answer": "b"}, 'line 2: each record needs "prompt" and "completion", or "messages"'),
-        ({"prompt": "a", "completion": None}, '"content" that is text'),
+        ({"prompt": "a", "completion": None}, "what the assistant says must be text"),
+        ({"messages": [*MESSAGES[:2], MESSAGES[2] | {"weight": 0}]}, 'a "weight"'),
         ({"messages": [{"role": "tool", "content": "a"}]}, 'needs a "role"'),
         ({"messages": MESSAGES[:2]}, "the assistant must speak last"),
         ({"messages": []}, "each message needs"),
@@ -130,7 +131,10 @@ def test_a_model_learns_to_answer_from_scratch_and_is_scored(tmp_path):
 
 
 def test_answers_are_compared_as_in_squad():
-    assert words_of("The U.S., an ally!") == ["us", "ally"]
+    assert words_of("The U.S., an ally!") == ["us", "ally"] and words_of("北京。") == ["北京"]
+    assert not [
+        x for x in ("-5|5", "3.5|35", "1/2|12", "C++|C#", "A|") if len({*map(str, map(words_of, x.split("|")))}) < 2
+    ]
     assert f1_of(["a", "b", "b"], ["b"]) == 0.5 and f1_of([], ["b"]) == 0
 
 
@@ -146,6 +150,14 @@ def test_a_batch_writes_what_each_prompt_would_alone(pretrained, family, kernels
     assert writer.generate_all(prompts[:2], 90, seed=5, stop="e ") == expected[:2]
 
 
-def test_chat_needs_a_template_and_room(pretrained):
+def test_chat_needs_a_template_and_room(pretrained, tmp_path):
+    (tmp_path / "a.txt").write_text("x " * 300 + "\nHello\n")
+    result = command(
+        "generate", pretrained("llama"), "--chat", "--input", tmp_path / "a.txt", "--tokens", 3, "--seed", 0
+    )
+    assert [*map(bool, result.out.splitlines())] == [False, True] and "1 prompt(s) were longer" in result.err
+    test = write(tmp_path / "a.jsonl", [{"prompt": "x " * n, "completion": "y", "input": "z"} for n in (1, 300)])
+    result = command("evaluate", pretrained("llama"), "--test", test)
+    assert "1 prompt(s) were too long" in result.out and 'not shown these keys of a.jsonl: "input"' in result.err
     assert "has no chat template" in command("generate", pretrained("gpt2"), "--chat").refusal()
     assert "the model reads 256" in command("generate", pretrained("llama"), "--chat", "--prompt", "x " * 300).refusal()
