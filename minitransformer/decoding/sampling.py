@@ -29,13 +29,18 @@ class Sampling:
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """[V] -> [V]: temperature, then top-k (Fan et al., 2018), then top-p (Holtzman et al., 2020)."""
-        kept = np.argsort(-logits, kind="stable")[: self.top_k] if self.temperature else logits.argmax(0, keepdims=True)
+        keeps_all = self.temperature and not self.top_k and self.top_p == 1  # then there is no need to sort
+        order = np.arange(len(logits)) if keeps_all else np.argsort(-logits, kind="stable")  # the likeliest first
+        kept = order[: self.top_k if self.temperature else 1]
         with np.errstate(over="ignore"):  # near a temperature of 0, all but the likeliest go to -inf
             p = np.exp((logits[kept].astype(np.float64) - logits.max()) / (self.temperature or 1))
         before = (np.cumsum(p) - p) / p.sum()  # the probability of all the likelier tokens together
         probabilities = np.zeros(len(logits))
         probabilities[kept] = np.where(before < self.top_p, p, 0)
         return probabilities / probabilities.sum()
+
+    def draw(self, logits: np.ndarray, rng: np.random.Generator) -> int:
+        return int(rng.choice(len(logits), p=self.probabilities(logits)) if self.temperature else logits.argmax())
 
 
 class Sampled:
@@ -48,7 +53,7 @@ class Sampled:
         log_p = to_device(self.decoder.step(previous), "cpu")  # [n, 1, V]
         certain = np.full_like(log_p, -np.inf)
         for i, rng in enumerate(self.rngs):
-            certain[i, 0, rng.choice(log_p.shape[2], p=self.sampling.probabilities(log_p[i, 0]))] = 0
+            certain[i, 0, self.sampling.draw(log_p[i, 0], rng)] = 0
         return certain
 
     def keep(self, sentences: np.ndarray, parents: np.ndarray) -> None:

@@ -23,6 +23,11 @@ MIN_TOKENS_PER_THREAD = 256  # with less, threads spend their time waiting for P
 MAX_THREADS = 8  # each needs a gradient buffer and its own activations; further cores go to BLAS
 
 
+def count_lanes(tokens: int, d_model: int, threads: int) -> int:
+    """A wide model needs more tokens to pay for a second buffer, and BLAS shares its products well."""
+    return min(threads, MAX_THREADS, max(tokens // max(MIN_TOKENS_PER_THREAD, d_model**2 // 600), 1))
+
+
 class Lanes:
     """Every parameter that is trained becomes a view of one flat buffer, `weights`. Frozen ones stay where they are."""
 
@@ -51,7 +56,7 @@ class Lanes:
         Return one buffer: the gradients, of which each parameter's `.grad` is a view, and last the sum of the losses.
         """
         tokens = max(len(batch.target.ids), len(batch.source.ids))
-        count = min(self.threads.count, MAX_THREADS, max(tokens // MIN_TOKENS_PER_THREAD, 1))
+        count = count_lanes(tokens, self.model.config.d_model, self.threads.count)
         while len(self._lanes) < count:
             self._lanes.append(self._new_lane())
         lanes, parts = self._lanes[:count], shards(batch, shard_tokens, count)

@@ -7,9 +7,11 @@ import psutil
 
 from minitransformer.errors import UserError
 from minitransformer.fast.sizing import bytes_a_token, cpu_shard_tokens, free_gpu_bytes
+from minitransformer.layers.packing import Pairs
 from minitransformer.model import Transformer
 from minitransformer.runs.folder import RunConfig
 from minitransformer.tasks import TASKS
+from minitransformer.training.lanes import count_lanes
 
 PYTHON = 300_000_000  # bytes, with the libraries and the tokenizer
 
@@ -27,10 +29,13 @@ def count_weights(config: RunConfig) -> tuple[int, int]:
     return total + adapters, adapters + tables * ("embedding" in TASKS[config.task].head) if rank else total
 
 
-def check_memory(config: RunConfig, device: str, lanes: int, shard_tokens: int | None, longest: int) -> str:
+def check_memory(config: RunConfig, text: Pairs, device: str, threads: int, shard_tokens: int | None) -> str:
     """Say what is needed, or refuse. Each lane has its own gradients, and the activations of one shard."""
     (total, trained), c = count_weights(config), config.model
-    tokens = max(longest, shard_tokens or cpu_shard_tokens(c))
+    longest = int(max(text.source.lengths.max(), text.target.lengths.max()))
+    batch = config.training.batch_tokens * max(len(text.source.ids), len(text.target.ids)) // len(text.target.ids)
+    lanes = count_lanes(batch, c.d_model, threads)
+    tokens = max(longest, min(batch // lanes, 3 * (shard_tokens or cpu_shard_tokens(c)) // 2))
     loss = 4 * c.vocab_size * (512 + c.d_model * (trained > total / 2))  # some logits, and the table's gradient
     activations = lanes * (tokens * bytes_a_token(c, longest) + loss)
     needed = 4 * total + 4 * trained * (2 + lanes) + activations  # Adam keeps two numbers for each trained weight

@@ -22,7 +22,6 @@ from minitransformer.runs.loading import PRETRAINED, Pretrained, TrainedRun, sto
 from minitransformer.runs.remembered import check_to_resume, formulas_in_use
 from minitransformer.tasks.task import FEWEST_TO_CHOOSE
 from minitransformer.training import settings
-from minitransformer.training.lanes import MAX_THREADS
 from minitransformer.training.loop import reason_to_stop
 from minitransformer.training.memory import check_memory
 from minitransformer.training.options import TrainOptions
@@ -75,9 +74,8 @@ def make_plan(options: TrainOptions, own_code: list[str], locks: ExitStack, say:
         say(f"The text gives only {pieces:,} pieces, fewer than {vocabulary:,}; the model is sized to match")
 
     if config.parent_sha256 or parent:
-        longest = int(max(data.train.source.lengths.max(), data.train.target.lengths.max()))
-        lanes = 1 if options.device == "cuda" else min(options.threads or usable_cores(), MAX_THREADS)
-        say(check_memory(config, options.device, lanes, options.shard_tokens, longest))
+        threads = 1 if options.device == "cuda" else options.threads or usable_cores()
+        say(check_memory(config, data.train, options.device, threads, options.shard_tokens))
 
     # The rest of the configuration could not be known before the text was encoded.
     search = config.search

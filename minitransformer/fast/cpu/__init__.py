@@ -28,6 +28,8 @@ from minitransformer.variations.rotary import Rotary
 from minitransformer.variations.swiglu import GEGLU, SwiGLU
 from minitransformer.variations.swish import swish
 
+FEW_ROWS = 32
+
 
 def _fused(function: ArrayOp) -> TensorOp:
     """With no graph to record, go round the engine: a step of decoding is some fifty small ops."""
@@ -134,6 +136,12 @@ class CpuKernels(Fused):
         return (
             _norm(x, gain, bias, epsilon or EPSILON) if "norm" in self.twins else super().norm(x, gain, bias, epsilon)
         )
+
+    def _logits(self, x: Tensor, table: Tensor, bias: Tensor | None = None) -> Tensor:
+        """With only a few rows, BLAS is quicker if the table comes first."""
+        if "logits" in self.twins and bias is None and x.ndim == 2 and len(x) <= FEW_ROWS and not is_grad_enabled():
+            return Tensor(np.ascontiguousarray((unwrap(table) @ unwrap(x).T).T))
+        return super()._logits(x, table, bias)
 
     def loss(self, logits: Tensor, targets: np.ndarray, smoothing: float) -> Tensor:
         if "loss" in self.twins and (parts := parts_of(logits, "logits")) and parts[2] is None:

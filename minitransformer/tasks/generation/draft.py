@@ -31,8 +31,7 @@ class Draft:
             [x.startswith(self.begun) for x in tokenizer.spellings] if self.begun else True
         )
         allowed[tokenizer.end] = not self.begun and len(self.ids) < self.ends_before
-        p = self.sampling.probabilities(np.where(allowed, logits, -np.inf))
-        self.ids.append(token := int(self.rng.choice(len(p), p=p)))
+        self.ids.append(token := self.sampling.draw(np.where(allowed, logits, -np.inf), self.rng))
         self.left = 0 if token == tokenizer.end else self.left - 1
         text = self.held + self.characters.decode(tokenizer.spellings[token].removeprefix(self.begun), not self.left)
         self.begun = b""
