@@ -130,7 +130,7 @@ def test_muon_with_decay_and_clipping_follows_the_cpu_and_resumes(precision):
 
 @stand_in_only
 def test_shards_are_smaller_where_plain_code_runs_among_the_fused(monkeypatch):
-    monkeypatch.setattr(sizing, "_free_bytes", lambda: 2**27)
+    monkeypatch.setattr(sizing, "free_gpu_bytes", lambda: 2**27)
 
     def tokens(kernels, **parts):
         return sizing.choose_shard_tokens(Transformer(replace(CONFIG, **parts), kernels).to("cuda"))

@@ -120,7 +120,7 @@ class Generation(Task):
 class Instruction(Generation):
     """--task lm, on conversations."""
 
-    examples, text_flag = "conversations", TRAIN
+    examples, unit, text_flag = "conversations", "answer tokens", TRAIN
     next_step = 'To ask it something: python -m minitransformer.generate {} --chat --prompt "Hello"'
 
     def own_text(self, train: Groups, valid: Groups, wanted: Wanted) -> Source:
