@@ -40,9 +40,7 @@ class Heads(Module):
         if call.layout and call.layout.causal and not (layout.causal or layout.cross):
             raise ValueError("in a decoder, the layout of the target against the source must say cross=True")
         if positions.rotate:
-            by_head = (call.kernels.exact(x).reshape(len(x), x.shape[1] // d_k, d_k) for x in (q, k))
-            turned = [call.kernels.part(positions.rotate, x, layout.positions) for x in by_head]
-            q, k = turned[0].reshape(q.shape), turned[1].reshape(k.shape)
+            q, k = (call.kernels.rotate(positions, x, layout.positions, d_k) for x in (q, k))
         if not self.is_scaled:
             q = call.kernels.exact(q) * math.sqrt(d_k)  # which the formula's division undoes
         extras = functools.partial(self._extras, positions, layout, q.device) if self.part or positions.bias else None

@@ -102,9 +102,13 @@ class Kernels:
         """-log P(targets). It does not go through `cross_entropy`, to which you may have added something."""
         return -log_softmax(logits)[np.arange(len(targets)), targets].sum()
 
-    def part(self, written: Callable[..., Tensor], *inputs: Any) -> Tensor:
-        """Run a named part's function or method."""
-        return written(*inputs)
+    def part(self, written: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+        """Run a named part's function or method, on rows."""
+        return written(*map(self.exact, inputs))
+
+    def rotate(self, positions: Any, x: Tensor, where: np.ndarray, d_k: int) -> Tensor:
+        """Turn each head of x [T, h * d_k] by its place in its sentence, `where` [T]."""
+        return positions.rotate(self.exact(x).reshape(len(x), x.shape[1] // d_k, d_k), where).reshape(x.shape)
 
     def exact(self, x: Tensor) -> Tensor:
         """x in the weights' own precision. A GPU may keep activations in a narrower one."""

@@ -72,12 +72,7 @@ def register(kind: str, name: str) -> Callable[[Part], Part]:
 
 def _in_full_precision(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """A GPU may keep activations in bfloat16. A part never has to think of that."""
-    return functools.wraps(method)(lambda self, *inputs: _run(MethodType(method, self), *inputs))
-
-
-def _run(written: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-    kernels = current_call().kernels
-    return kernels.part(written, *map(kernels.exact, inputs))
+    return functools.wraps(method)(lambda self, *inputs: current_call().kernels.part(MethodType(method, self), *inputs))
 
 
 class Function(Module):
@@ -87,7 +82,7 @@ class Function(Module):
         self.function = function
 
     def __call__(self, x: Tensor, *for_a_gate: Tensor) -> Tensor:
-        return _run(self.function, x)
+        return current_call().kernels.part(self.function, x)
 
 
 def name_of(kind: str, given: str) -> str:

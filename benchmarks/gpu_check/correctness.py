@@ -15,7 +15,7 @@ import cupy
 
 from benchmarks.gpu_check.options import Options
 from benchmarks.rows import Row, check
-from minitransformer import PLAIN, PRESETS, ModelConfig, Pairs, Trainer, Transformer
+from minitransformer import PLAIN, PRESETS, ModelConfig, Pairs, Trainer, Transformer, add_adapters
 from minitransformer.fast.choose import choose_precision
 from minitransformer.fast.cuda import CudaKernels
 from minitransformer.fast.cuda.papers import small_batch
@@ -31,10 +31,18 @@ SUITES = {  # the tests, and the few of them that a rehearsal runs
 }
 SMALL = replace(PRESETS["base"], vocab_size=300, d_model=128, heads=2, d_ff=264)  # base's heads
 PARTS: dict[str, dict[str, Any]] = {
-    **{name: {"activation": name} for name in ("gelu", "swish", "swiglu")},
+    **{name: {"activation": name} for name in ("gelu", "exact-gelu", "swish", "swiglu", "geglu")},
     **{name: {"positions": name} for name in ("rotary", "relative")},
     "rms": {"norm_kind": "rms"},
+    "grouped queries": {"kv_heads": 1},
     "muon": {},
+}
+LLAMA: dict[str, Any] = {
+    "norm": "pre",
+    "norm_kind": "rms",
+    "positions": "rotary",
+    "activation": "swiglu",
+    "kv_heads": 1,
 }
 
 
@@ -49,6 +57,10 @@ def gradients_and_kernels(options: Options) -> Iterator[Row]:
         for norm in ("post", "pre"):
             is_on = _replays(kernels, replace(SMALL if options.rehearse else PRESETS["base"], layers=1, norm=norm))
             yield check(f"The replay, in {kernels.precision}, {norm}-norm", "on" if is_on else "off", "on", is_on)
+        for lora in (0, 8):
+            is_on = _replays(kernels, replace(SMALL, layers=1, **LLAMA), lora)
+            what = f"The replay of a Llama's parts{' with LoRA' * bool(lora)}, in {kernels.precision}"
+            yield check(what, "on" if is_on else "off", "on", is_on)
     yield from _named_parts(kernels)
 
     if importlib.util.find_spec("mpi4py"):
@@ -76,9 +88,12 @@ def gradients_and_kernels(options: Options) -> Iterator[Row]:
         yield check(what, output.strip().splitlines()[-1], "all pass", status == 0)
 
 
-def _replays(kernels: CudaKernels, config: ModelConfig) -> bool:
+def _replays(kernels: CudaKernels, config: ModelConfig, lora: int = 0) -> bool:
     """It stays on only if it has agreed with the ordinary path."""
-    trainer = Trainer(Transformer(config, kernels).to("cuda"), optimizer="adam")
+    model = Transformer(config, kernels).to("cuda")
+    if lora:
+        add_adapters(model, lora)
+    trainer = Trainer(model, optimizer="adam")
     return math.isfinite(_last_loss(trainer, steps=1)) and bool(trainer.replay and trainer.replay.is_on)
 
 
@@ -121,5 +136,5 @@ def _run(command: list[str]) -> tuple[int, str]:
 if __name__ == "__main__":  # what the sanitizer watches: every kernel once
     cupy.cuda.set_allocator(None)  # inside a block of the pool, a stray access would go unseen
     for each in _each_precision():
-        if checked(each, SMALL).failed or not _replays(each, replace(SMALL, layers=1)):
+        if checked(each, replace(SMALL, **LLAMA)).failed or not _replays(each, replace(SMALL, layers=1)):
             sys.exit(1)

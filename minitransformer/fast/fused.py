@@ -1,6 +1,7 @@
 """What the CPU's and the GPU's fused kernels share."""
 
 import functools
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from autograd.backend import Array, to_device
 from minitransformer.call import current_call
 from minitransformer.fast.deferred import Deferred
 from minitransformer.fast.muon import StackedMuon
+from minitransformer.fast.parts import ROTATE, WRITTEN
 from minitransformer.fast.sizing import choose_shard_tokens
 from minitransformer.fast.threads import Cores
 from minitransformer.fast.twins import mention_edits, usable_twins
@@ -42,6 +44,28 @@ class Fused(Kernels):
         return Deferred("logits", self._logits, x, table, bias)
 
     _logits = Kernels.logits
+
+    def part(self, written: Any, *inputs: Tensor) -> Tensor:
+        function, part = getattr(written, "__func__", written), getattr(written, "__self__", written)
+        name, terms = WRITTEN.get(function, ("", ())) if isfunction(function) else ("", ())
+        if name not in self.twins:
+            y = None
+        elif name == "rms_norm":
+            y = self._rms_norm(inputs[0], part.gain, part.epsilon)
+        else:
+            y = self._activate(inputs[0], self.linear(inputs[1], part.V, part.c) if name == "swiglu" else None, terms)
+        return super().part(written, *inputs) if y is None else y
+
+    def rotate(self, positions: Any, x: Tensor, where: np.ndarray, d_k: int) -> Tensor:
+        is_written = "rotary" in self.twins and getattr(positions.rotate, "__func__", None) is ROTATE
+        if is_written and d_k == 2 * len(theta := positions.rotate.__self__.theta):
+            return self._rotate(x, where, theta)
+        return super().rotate(positions, x, where, d_k)
+
+    # Each device has these three. The first two give None for what they do not cover.
+    _activate: Any
+    _rms_norm: Any
+    _rotate: Any
 
     def nats(self, logits: Tensor, targets: np.ndarray) -> Tensor:
         return self.loss(logits, targets, 0.0) if "loss" in self.twins else super().nats(logits, targets)

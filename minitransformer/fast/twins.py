@@ -52,7 +52,8 @@ TWINS = {
 EVERY_OP = "arithmetic linalg elementwise reduction indexing shaping"
 PART_TWINS = {
     **{name: _twin(f"variations/{name}", EVERY_OP) for name in ("gelu", "swish", "rms_norm", "rotary")},
-    "swiglu": _twin("variations/swiglu variations/gelu layers/feed_forward", EVERY_OP),
+    "swiglu": _twin("variations/swiglu variations/gelu layers/feed_forward", EVERY_OP, "linear"),
+    "grouped": _twin("layers/attention", EVERY_OP),
     "lora": _twin("variations/lora layers/feed_forward", EVERY_OP),
 }
 

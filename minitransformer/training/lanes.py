@@ -69,7 +69,7 @@ class Lanes:
 
         self.threads.map(lambda lane: lane.zero(originals=lanes[0].parameters), lanes)
         if replay:
-            replay.begin_step(self.outline, lanes[0].buffer, all(p.requires_grad for p in self.all.values()))
+            replay.begin_step(self.outline, lanes[0].buffer, [p.requires_grad for p in self.all.values()])
         for first in range(0, len(parts), count):
             if should_stop():
                 return None

@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 import pytest
 
-from minitransformer import PLAIN, LanguageModel, ModelConfig, Packed, Pairs, Trainer, Transformer
+from minitransformer import PLAIN, LanguageModel, ModelConfig, Packed, Pairs, Trainer, Transformer, add_adapters
 from minitransformer.call import current_call
 from minitransformer.editing import intercept
 from minitransformer.fast import twins
@@ -29,8 +29,11 @@ LENGTHS = [
 BATCHES = [random_pairs(*lengths, CONFIG.vocab_size) for lengths in LENGTHS]
 
 
-def trainer_of(replayed, kernels=None, config=CONFIG, kind=Transformer):
-    model = perturbed(kind(config, kernels or CudaKernels(precision=PRECISIONS[-1]))).astype(np.float32).to("cuda")
+def trainer_of(replayed, kernels=None, config=CONFIG, kind=Transformer, lora=0):
+    model = kind(config, kernels or CudaKernels(precision=PRECISIONS[-1]))
+    if lora:
+        add_adapters(model, lora)
+    model = perturbed(model).astype(np.float32).to("cpu" if kernels is PLAIN else "cuda")
     trainer = Trainer(model, shard_tokens=30, optimizer="adam", weight_decay=0.1)
     if not replayed:
         trainer.replay = None
@@ -44,9 +47,9 @@ def played(monkeypatch):
     return played
 
 
-def assert_same_step(ours, ordinary, batch):
+def assert_same_step(ours, ordinary, batch, lr=1e-3):
     """Both then have the same weights again, since Adam would make much of a gradient that is only rounding."""
-    assert float(ours.step(batch, 1e-3)) == pytest.approx(float(ordinary.step(batch, 1e-3)), rel=1e-5)
+    assert float(ours.step(batch, lr)) == pytest.approx(float(ordinary.step(batch, lr)), rel=1e-5)
     a, b = host(ours.weights.grad), host(ordinary.weights.grad)
     assert np.linalg.norm(a - b) <= (1e-6 if EMULATED else 5e-3) * np.linalg.norm(b)
     np.testing.assert_allclose(host(ours.weights.data), host(ordinary.weights.data), atol=2e-6 if EMULATED else 3e-3)
@@ -91,6 +94,38 @@ def test_a_language_model_is_replayed_too(played):
         assert played
 
 
+LLAMA = {"norm": "pre", "norm_kind": "rms", "positions": "rotary", "activation": "swiglu", "kv_heads": 1}
+LLAMA |= {"biases": False, "scale_embedding": False, "start_token": 3, "tied": False}
+
+
+@each_precision
+@pytest.mark.parametrize(
+    ("kind", "change", "lora"),
+    [
+        (LanguageModel, LLAMA, 0),
+        (LanguageModel, LLAMA | {"layers": 2}, 8),
+        (Transformer, {"norm_kind": "rms", "activation": "geglu", "positions": "rotary", "kv_heads": 1}, 0),
+        (Transformer, {"activation": "exact-gelu"}, 8),
+        (Transformer, {"activation": "swish", "biases": False}, 0),
+    ],
+    ids=["llama", "llama with lora", "post-norm with rms", "gelu with lora", "swish without biases"],
+)
+def test_later_parts_and_lora_are_replayed_and_match_the_written_code(kind, change, lora, precision, played, caplog):
+    kernels, made = CudaKernels(precision=precision), (replace(CONFIG, **change), kind, lora)
+    ours, ordinary, written = (
+        trainer_of(True, kernels, *made),
+        trainer_of(False, kernels, *made),
+        trainer_of(False, PLAIN, *made),
+    )
+    assert_same_step(ours, ordinary, BATCHES[0], lr=0)  # b_K's gradient is only rounding, which Adam would magnify
+    written.step(BATCHES[0], 0)
+    error = np.linalg.norm(host(ours.weights.grad) - written.weights.grad) / np.linalg.norm(written.weights.grad)
+    assert error < (1e-4 if precision == "float32" else 0.1)
+    played.clear()
+    assert_same_step(ours, ordinary, BATCHES[4], lr=0)
+    assert played and not caplog.messages
+
+
 class Doubled(FeedForward):
     def __call__(self, x):
         return current_call().kernels.exact(super().__call__(x)) * 2
@@ -114,11 +149,11 @@ def swap_a_box(model):
         (lambda t: setattr(t, "label_smoothing", 0.3), True),
         (lambda t: t.model.encoder[0].self_attention.W_K.data.fill(0.1), True),
         (lambda t: setattr(t.model.embedding, "data", t.model.embedding.data * 2), True),
-        (lambda t: setattr(t.model.encoder[0].self_attention.W_Q, "requires_grad", False), False),
+        (lambda t: setattr(t.model.encoder[0].self_attention.W_Q, "requires_grad", False), True),
         (lambda t: swap_a_box(t.model), False),
         (lambda t: setattr(t.model.decoder[0].feed_forward, "__class__", Same), True),
         (lambda t: intercept(t.model.decoder[0].residual_1.norm, lambda run: -run().astype(np.float32)), False),
-        (lambda t: setattr(t.model.decoder[0].residual_1.norm, "epsilon", 0.5), False),
+        (lambda t: setattr(t.model.decoder[0].residual_1.norm, "epsilon", 0.5), True),
         (
             lambda t: setattr(t.model.encoder[0].feed_forward, "activation", lambda h, x: h.astype(np.float32).tanh()),
             False,

@@ -84,7 +84,7 @@ def test_a_shape_that_is_not_covered_runs_plain_and_says_so_once(change, message
         ({"norm": "pre", "relu_dropout": 0.2, "d_k": 8}, []),
         (
             {"learned_positions": 32, "attention_dropout": 0.2},
-            ["positions: they are not the paper's", "attention: it has dropout"],
+            ["positions: they are learned", "attention: it has dropout"],
         ),
     ],
 )
@@ -204,6 +204,21 @@ def test_a_kernel_that_fails_the_check_is_named_and_training_goes_on_without_it(
         kernels = self_check.checked(CudaKernels(precision=PRECISIONS[-1]), config)
         assert kernels.failed == set(twin.split()) and len(caplog.messages) == 1 and message in caplog.text
         assert_steps_match_plain(kernels, config, steps=2)
+    finally:
+        launch.kernel.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "twin"),
+    [("", "", ""), ("2 * value * (1 - phi)", "value", "swiglu"), ("direction * partner", "partner", "rotary")],
+)
+def test_the_check_tries_the_later_parts_that_a_model_has(right, wrong, twin, monkeypatch):
+    source_of = launch.source_of
+    config = replace(CONFIG, kv_heads=1, positions="rotary", norm_kind="rms", activation="swiglu")
+    monkeypatch.setattr(launch, "source_of", lambda file: source_of(file).replace(right, wrong))
+    launch.kernel.cache_clear()
+    try:
+        assert self_check.checked(CudaKernels(precision=PRECISIONS[-1]), config).failed == set(twin.split())
     finally:
         launch.kernel.cache_clear()
 

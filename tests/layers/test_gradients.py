@@ -16,7 +16,18 @@ from tests.support import leaf
 
 def test_no_layer_is_left_out():
     """The model computes only through the seam's methods, and those are made of all the layers."""
-    others = {"exact", "sinusoids", "nats", "intercepted", "threads", "shard_tokens", "twin_of", "replay", "part", "rotate"}
+    others = {
+        "exact",
+        "sinusoids",
+        "nats",
+        "intercepted",
+        "threads",
+        "shard_tokens",
+        "twin_of",
+        "replay",
+        "part",
+        "rotate",
+    }
     methods = {name for name in vars(Kernels) if inspect.isfunction(getattr(Kernels, name)) and name[0] != "_"}
     assert methods - {*Kernels.__dataclass_fields__, *others} == set(kernels.METHODS) == set(ARGUMENTS) - {"add_norm"}
     seam = Path(kernels.__file__).read_text(encoding="utf-8")

@@ -1,9 +1,6 @@
 """The fused kernels for NumPy: few passes over memory, in place where possible, with gradients derived by hand."""
 
 import functools
-from collections.abc import Callable
-from inspect import isfunction
-from inspect import unwrap as undecorated
 from typing import Any
 
 import numpy as np
@@ -16,17 +13,13 @@ from minitransformer.fast.cpu import activations, attention, embedding, feed_for
 from minitransformer.fast.cpu.adam import CpuAdam
 from minitransformer.fast.deferred import parts_of
 from minitransformer.fast.fused import Fused
+from minitransformer.fast.parts import Terms
 from minitransformer.layers.attention import Attention, Extras
 from minitransformer.layers.dropout import NO_DROP, Drop
 from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.layers.packing import Layout
 from minitransformer.threads import Threads
-from minitransformer.variations.gelu import exact_gelu, gelu
 from minitransformer.variations.lora import LoRA
-from minitransformer.variations.rms_norm import RMSNorm
-from minitransformer.variations.rotary import Rotary
-from minitransformer.variations.swiglu import GEGLU, SwiGLU
-from minitransformer.variations.swish import swish
 
 FEW_ROWS = 32
 
@@ -50,27 +43,7 @@ _feed_forward = _fused(feed_forward.feed_forward)
 _add, _norm = _fused(layer_norm.add), _fused(layer_norm.norm)
 _loss = _fused(loss.projected_loss)
 _activate, _gate, _adapted = _fused(activations.activate), _fused(activations.gate), _fused(feed_forward.adapted)
-_rms_norm, _rotate, _repeat_heads = _fused(layer_norm.rms_norm), _fused(rotary.rotate), _fused(rotary.repeat_heads)
-
-
-def _activation(terms: activations.Terms) -> Callable[..., Tensor]:
-    return lambda kernels, _, x: _activate(x, terms)
-
-
-def _gated(terms: activations.Terms) -> Callable[..., Tensor]:
-    return lambda kernels, part, h, x: _gate(h, CpuKernels.linear(kernels, x, part.V, part.c), terms)
-
-
-# By the written function: the name of its twin, and the twin, which is given the kernels, the part and the inputs.
-PARTS: dict[object, tuple[str, Callable[..., Tensor]]] = {
-    gelu: ("gelu", _activation(activations.GELU)),
-    exact_gelu: ("gelu", _activation(activations.EXACT_GELU)),
-    swish: ("swish", _activation(activations.SWISH)),
-    undecorated(SwiGLU.__call__): ("swiglu", _gated(activations.SWISH)),
-    undecorated(GEGLU.__call__): ("swiglu", _gated(activations.GELU)),
-    undecorated(RMSNorm.__call__): ("rms_norm", lambda _, part, x: _rms_norm(x, part.gain, part.epsilon)),
-    Rotary.rotate: ("rotary", lambda _, part, x, positions: _rotate(x, positions, part.theta)),
-}
+_repeat_heads = _fused(rotary.repeat_heads)
 
 
 class CpuKernels(Fused):
@@ -94,10 +67,10 @@ class CpuKernels(Fused):
         is_fused = "linear" in self.twins and isinstance(W, Tensor)
         return _linear(x, W, b, not W.requires_grad) if is_fused else super().linear(x, W, b)
 
-    def part(self, written: Callable[..., Tensor], *inputs: Any) -> Tensor:
-        function = getattr(written, "__func__", written)
-        name, twin = PARTS.get(function, ("", written)) if isfunction(function) else ("", written)
-        return twin(self, getattr(written, "__self__", None), *inputs) if name in self.twins else written(*inputs)
+    _rms_norm, _rotate = staticmethod(_fused(layer_norm.rms_norm)), staticmethod(_fused(rotary.rotate))
+
+    def _activate(self, h: Tensor, gate: Tensor | None, terms: Terms) -> Tensor:
+        return _activate(h, terms) if gate is None else _gate(h, gate, terms)
 
     def multi_head(
         self,

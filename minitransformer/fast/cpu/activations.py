@@ -1,19 +1,12 @@
-"""GELU and Swish, alone or as a gate. Each is x Φ(x), with Φ(x) = (1 + tanh(u)) / 2 for some odd polynomial u of x."""
-
-import math
+"""GELU and Swish, alone or as a gate, by the one formula in `fast/parts.py`."""
 
 import numpy as np
 
 from autograd import is_grad_enabled
 from autograd.backend import Backward
-from minitransformer.variations import gelu
+from minitransformer.fast.parts import FLAT_BEYOND, Terms
 
 BLOCK = 1 << 16  # elements; a block stays in a core's cache through all the passes
-
-Terms = tuple[float, ...]  # of u: the factors of x, x^3, x^5 and so on
-SWISH: Terms = (0.5,)
-GELU: Terms = (math.sqrt(2 / math.pi), 0.044715 * math.sqrt(2 / math.pi))
-EXACT_GELU: Terms = gelu.TERMS
 
 
 def activate(x: np.ndarray, terms: Terms) -> tuple[np.ndarray, Backward]:
@@ -39,10 +32,9 @@ def _value_and_slope(x: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarra
     for start in range(0, x.size, BLOCK):
         X, Y, S = (array[start : start + BLOCK] for array in flat)
         near, squares, phi = scratch[:, : len(X)]
-        near = X.clip(-7, 7, out=near) if len(terms) > 1 else X
-        if len(terms) > 1:
-            np.square(near, out=squares)
-        np.tanh(_polynomial(terms, near, squares, phi), out=phi)
+        if terms[1:]:
+            np.square(X.clip(-FLAT_BEYOND, FLAT_BEYOND, out=near), out=squares)
+        np.tanh(_polynomial(terms, near if terms[1:] else X, squares, phi), out=phi)
         phi *= 0.5
         phi += 0.5
         np.multiply(X, phi, out=Y)

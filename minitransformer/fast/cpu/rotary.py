@@ -5,27 +5,28 @@ import functools
 import numpy as np
 
 from autograd.backend import Backward
+from minitransformer.fast.parts import table_length, waves
 
 
 def rotate(x: np.ndarray, positions: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, Backward]:
-    """y = x cos + swapped(x) sin, where the first half of `sin` is negated. The backward turns the other way."""
-    (T, h, d_k), length = x.shape, 1 << max(int(positions.max(initial=0)), 63).bit_length()
-    cos, sin = _waves(theta.astype(float).tobytes(), length, x.dtype)
+    """x is [T, h * d_k]. The backward turns the other way."""
+    (T, width), half = x.shape, len(theta)
+    cos, sin = _waves(theta.astype(float).tobytes(), table_length(positions), width // (2 * half), x.dtype)
 
     def turned(x: np.ndarray, combine: np.ufunc) -> np.ndarray:
-        swapped = x.reshape(T, h, 2, d_k // 2)[:, :, ::-1].copy().reshape(x.shape)
+        swapped = x.reshape(T, width // (2 * half), 2, half)[:, :, ::-1].copy().reshape(T, width)
         swapped *= sin.take(positions, axis=0)
-        return combine(x * cos.take(positions, axis=0), swapped, out=swapped)
+        y = cos.take(positions, axis=0)
+        y *= x
+        return combine(y, swapped, out=y)
 
     return turned(x, np.add), lambda dy: (turned(dy, np.subtract),)
 
 
 @functools.lru_cache(maxsize=16)
-def _waves(theta: bytes, length: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """Each is [length, 1, d_k]."""
-    angles = np.arange(length)[:, None, None] * np.frombuffer(theta)
-    cos, sin = np.cos(angles).astype(dtype), np.sin(angles).astype(dtype)
-    return np.dstack([cos, cos]), np.dstack([-sin, sin])
+def _waves(theta: bytes, length: int, heads: int, dtype: np.dtype) -> np.ndarray:
+    """[2, length, h * d_k]. Storing them for each head is quicker than broadcasting along short rows."""
+    return np.tile(waves(theta, length).swapaxes(0, 1).astype(dtype), heads).copy()
 
 
 def repeat_heads(x: np.ndarray, kv_heads: int, heads: int) -> tuple[np.ndarray, Backward]:

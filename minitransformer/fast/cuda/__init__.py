@@ -8,18 +8,21 @@ import numpy as np
 from autograd import Tensor, array_module, is_grad_enabled, op
 from autograd.backend import Array, to_device
 from minitransformer.errors import say_once
-from minitransformer.fast.cuda import attention, embedding, layer_norm, linear, loss, residual
+from minitransformer.fast.cuda import attention, embedding, layer_norm, linear, loss, parts, residual
 from minitransformer.fast.cuda.adam import CudaAdam
 from minitransformer.fast.cuda.arrays import BFLOAT16, FLOAT32
 from minitransformer.fast.cuda.launch import PACK
 from minitransformer.fast.cuda.replay import Replay
+from minitransformer.fast.cuda.tape import Unrecordable, recording
 from minitransformer.fast.deferred import Deferred, parts_of
 from minitransformer.fast.fused import Fused
+from minitransformer.fast.parts import Terms
 from minitransformer.layers.attention import Attention, Extras, grouped
 from minitransformer.layers.dropout import NO_DROP, Drop
 from minitransformer.layers.layer_norm import EPSILON
 from minitransformer.layers.packing import START, Layout
 from minitransformer.threads import Threads
+from minitransformer.variations.lora import LoRA
 
 __all__ = ["CudaKernels"]
 
@@ -27,7 +30,8 @@ _fused = op(fused=True, new_gradients=True)
 _embed, _linear, _add_norm = _fused(embedding.embed), _fused(linear.linear), _fused(layer_norm.add_norm)
 _multi_head, _projected_multi_head = _fused(attention.multi_head), _fused(attention.projected_multi_head)
 _logits, _loss = _fused(loss.logits), _fused(loss.projected_loss)
-_add = _fused(residual.add)
+_add, _adapted = _fused(residual.add), _fused(linear.adapted)
+_activate, _rotate, _repeat_heads = _fused(parts.activate), _fused(parts.rotate), _fused(parts.repeat_heads)
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,7 @@ class CudaKernels(Fused):
         drop: Drop = NO_DROP,
         is_scaled: bool = True,
     ) -> Tensor:
-        is_usual = (is_scaled and not isinstance(vectors, Tensor)) or _falls_back(
-            "positions", "they are not the paper's"
-        )
+        is_usual = not isinstance(vectors, Tensor) or _falls_back("positions", "they are learned")
         if "embed" not in self.twins or not is_usual or not _covers("the embedding", table):
             return super().embed(table, ids, positions, vectors, drop, is_scaled)
         _require(ids.shape == positions.shape and _within(positions, 0, len(vectors)), "one position for each id")
@@ -60,14 +62,18 @@ class CudaKernels(Fused):
         _require(vectors.shape[1:] == table.shape[1:], "a vector for each position")
         if isinstance(vectors, np.ndarray) or vectors.dtype != FLOAT32:
             vectors = to_device(vectors.astype(FLOAT32), "cuda")
-        return _embed(table, vectors=vectors, ids=ids, positions=positions, p=drop.p, key=drop.key, dtype=self.dtype)
+        options = {"p": drop.p, "key": drop.key, "dtype": self.dtype, "is_scaled": is_scaled}
+        return _embed(table, vectors=vectors, ids=ids, positions=positions, **options)
 
-    def linear(self, x: Tensor, W: Tensor, b: Tensor | None) -> Tensor:
+    def linear(self, x: Tensor, W: Any, b: Tensor | None) -> Tensor:
+        is_adapted = type(W) is LoRA and {"linear", "lora"} <= self.twins
+        if is_adapted and all(_covers("LoRA", matrix, b, rows=True) for matrix in (W.W, W.A, W.B)):
+            return _adapted(self._stored(x), W.W, _bias(W.W, b), W.A, W.B, scale=W.scale)
         if "linear" not in self.twins or not _covers("a projection", W, b, rows=True):
             return super().linear(_widened(x), W, b)
-        parts = self._stored(x), W, _bias(W, b)
+        pieces = self._stored(x), W, _bias(W, b)
         # Without gradients the result may be kept in a cache, and must not be computed again at each use.
-        return Deferred("projection", _linear, *parts) if is_grad_enabled() else _linear(*parts)
+        return Deferred("projection", _linear, *pieces) if is_grad_enabled() else _linear(*pieces)
 
     def multi_head(
         self,
@@ -80,8 +86,16 @@ class CudaKernels(Fused):
         attend: Attention | None = None,
         extras: Extras | None = None,
     ) -> Tensor:
-        if _shape(k)[1] < _shape(q)[1]:
-            k, v = grouped(_widened(k), _widened(v), _shape(q)[1] // heads, heads)
+        if (kv_heads := _shape(k)[1] * heads // _shape(q)[1]) < heads:
+            widths = [_shape(x)[1] // kv_heads for x in (k, v)]
+            if (
+                {"multi_head", "grouped"} <= self.twins
+                and not heads % kv_heads
+                and _covers_heads(widths[0], widths[1], 0)
+            ):
+                k, v = (_repeat_heads(self._stored(x), kv_heads, heads) for x in (k, v))
+            else:
+                k, v = grouped(_widened(k), _widened(v), _shape(q)[1] // heads, heads)
         (T, q_width), (S, k_width), (v_rows, v_width) = map(_shape, (q, k, v))
         _require(q_width == k_width and not q_width % heads and not v_width % heads, "widths that split into the heads")
         _require((layout.query_lengths.sum(), layout.key_lengths.sum(), v_rows) == (T, S, S), "the layout's rows")
@@ -99,7 +113,7 @@ class CudaKernels(Fused):
     ) -> Tensor:
         if "feed_forward" not in self.twins or not _covers("the feed-forward layer", W_1, b_1, rows=True):
             return super().feed_forward(_widened(x), W_1, b_1, W_2, b_2, drop)
-        hidden = _linear(self._stored(x), W_1, _bias(W_1, b_1), relu=True)
+        hidden = _linear(self._stored(x), W_1, _zeros(W_1) if b_1 is None else _bias(W_1, b_1), relu=True)
         return self.linear(self.dropout(_widened(hidden), *drop) if drop.p else hidden, W_2, b_2)
 
     def add(self, x: Tensor, y: Tensor, drop: Drop = NO_DROP) -> Tensor:
@@ -114,16 +128,34 @@ class CudaKernels(Fused):
         return _add(x, y, p=drop.p, key=drop.key)
 
     def norm(self, x: Tensor, gain: Tensor, bias: Tensor, epsilon: float = 0.0) -> Tensor:
+        y = self._norm(x, gain, bias, epsilon or EPSILON)
+        return super().norm(_widened(x), gain, bias, epsilon) if y is None else y
+
+    def _rms_norm(self, x: Tensor, gain: Tensor, epsilon: float) -> Tensor | None:
+        return self._norm(x, gain, None, epsilon)
+
+    def _norm(self, x: Tensor, gain: Tensor, bias: Tensor | None, epsilon: float) -> Tensor | None:
         if not {"add", "norm"} <= self.twins or not _covers("layer norm", gain, bias, widest=layer_norm.WIDEST):
-            return super().norm(_widened(x), gain, bias, epsilon)
-        if parts := parts_of(x, "sum"):
-            x, y, drop = self._stored(parts[0]), parts[1], parts[2]
+            return None
+        if pieces := parts_of(x, "sum"):
+            x, y, drop = self._stored(pieces[0]), pieces[1], pieces[2]
             _require(x.shape == _shape(y), "operands of one width")
             update = parts_of(y, "projection") or (self._stored(y),)
         else:
             x, update, drop = x if x.dtype == FLOAT32 else self._stored(x), (), NO_DROP
-        _require(gain.shape == bias.shape == x.shape[1:], "operands of one width")
-        return _add_norm(x, gain, bias, *update, p=drop.p, key=drop.key, dtype=self.dtype, epsilon=epsilon or EPSILON)
+        _require(gain.shape == x.shape[1:] == (gain if bias is None else bias).shape, "operands of one width")
+        return _add_norm(x, gain, bias, *update, p=drop.p, key=drop.key, dtype=self.dtype, epsilon=epsilon)
+
+    def _activate(self, h: Tensor, gate: Tensor | None, terms: Terms) -> Tensor | None:
+        if h.ndim != 2 or h.dtype not in (FLOAT32, self.dtype) or not _covers_width("the activation", h.shape[1]):
+            return None
+        _require(gate is None or gate.shape == h.shape, "operands of one width")
+        return _activate(self._stored(h), None if gate is None else self._stored(gate), terms=terms)
+
+    def _rotate(self, x: Tensor, where: np.ndarray, theta: np.ndarray) -> Tensor:
+        _require(where.shape == x.shape[:1] and _within(where, 0, 2**31), "one position for each row")
+        _require(not x.shape[1] % (2 * len(theta)), "widths that split into the heads")
+        return _rotate(self._stored(x), positions=where, theta=theta)
 
     def _logits(self, x: Tensor, table: Tensor, bias: Tensor | None = None) -> Tensor:
         if "logits" not in self.twins or not _covers("the logits", table):
@@ -154,10 +186,14 @@ class CudaKernels(Fused):
         return x if x.dtype == self.dtype else x.astype(self.dtype)
 
 
-def _bias(W: Tensor, b: Tensor | None) -> Tensor:
-    """The kernels always add one."""
+def _bias(W: Tensor, b: Tensor | None) -> Tensor | None:
     _require(b is None or b.shape == W.shape[1:], "a bias for each column")
-    return Tensor(array_module(W.data).zeros(W.shape[1], FLOAT32)) if b is None else b
+    return b
+
+
+def _zeros(W: Tensor) -> Tensor:
+    """The kernel for ReLU always adds a bias."""
+    return Tensor(array_module(W.data).zeros(W.shape[1], FLOAT32))
 
 
 def _widened(x: Tensor) -> Tensor:
@@ -165,7 +201,7 @@ def _widened(x: Tensor) -> Tensor:
 
 
 def _shape(y: Tensor) -> tuple[int, ...]:
-    return (len(parts[0]), parts[1].shape[1]) if (parts := parts_of(y, "projection")) else y.shape
+    return (len(pieces[0]), pieces[1].shape[1]) if (pieces := parts_of(y, "projection")) else y.shape
 
 
 def _within(integers: np.ndarray, lowest: int, end: int) -> bool:
@@ -208,5 +244,7 @@ def _covers_heads(d_k: int, d_v: int, p: float) -> bool:
 
 
 def _falls_back(name: str, reason: str) -> bool:
+    if recording.get():
+        raise Unrecordable
     say_once(f"Using the slower plain code for {name}: {reason}")
     return False

@@ -1,5 +1,7 @@
 """Arrays as the kernels need them, and the places where their gradients go."""
 
+import functools
+import math
 from collections.abc import Iterable
 
 import cupy
@@ -25,6 +27,11 @@ def empty(rows: int, columns: int, dtype: np.dtype) -> Array:
     if rows <= 1024:
         return cupy.empty((rows, columns), dtype)
     return cupy.empty((rows + -rows % 1024, columns), dtype)[:rows]
+
+
+@functools.cache
+def constants(*numbers: float) -> Array:
+    return cupy.asarray(np.array(numbers, FLOAT32))
 
 
 def is_dense(x: Array) -> bool:
@@ -67,7 +74,9 @@ class Gradients:
         self.returned: list[Array | None] = [None] * inputs
 
     def sum_for(self, position: int, shape: tuple[int, ...]) -> Array:
-        """A float32 array for a kernel to add a parameter's gradient into."""
+        """A float32 array for a kernel to add a parameter's gradient into. A frozen one's is never read."""
+        if not needs_grad(position):
+            return empty(1, math.prod(shape), FLOAT32).reshape(shape)
         buffer = self.buffer(position, FLOAT32)
         if buffer is None:
             if recording.get():
@@ -78,8 +87,9 @@ class Gradients:
     def add_product(self, position: int, a: Array, b: Array, dtype: np.dtype) -> None:
         if not needs_grad(position):
             return
-        if (buffer := self.buffer(position, dtype)) is not None:
-            gemm(a, b, buffer, add=True)
+        total = self.buffer(position, dtype) if self.returned[position] is None else self.returned[position]
+        if total is not None:
+            gemm(a, b, total, add=True)
         else:
             self.returned[position] = product(a, b, dtype)
 

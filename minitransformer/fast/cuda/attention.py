@@ -45,8 +45,9 @@ def projected_multi_head(
     for (source, parts), W in zip(inputs, joined_Ws, strict=True):
         qkv += columns_of(product(source, W, dtype), parts)
     q, k, v = qkv
-    add_bias(q, b_Q)
-    add_bias(v, b_V)  # b_K would add one amount to all of a query's scores, which softmax ignores
+    for y, b in ((q, b_Q), (v, b_V)):  # b_K would add one amount to all of a query's scores, which softmax ignores
+        if b is not None:
+            add_bias(y, b)
     out, write_gradients = _attend(q, k, v, layout, heads)
 
     def backward(dout: Array) -> list[Array | None]:
@@ -63,9 +64,11 @@ def projected_multi_head(
             gradients.sum_for(position, W.shape) for position, W in zip((2, 4, 6)[-len(parts) :], parts, strict=True)
         ]
         add_columns(product(source.T, joined[-1], FLOAT32), totals)
-        add_bias_gradient(dq, gradients.sum_for(3, b_Q.shape))
-        gradients.sum_for(5, b_K.shape)  # nothing to add
-        add_bias_gradient(dv, gradients.sum_for(7, b_V.shape))
+        for position, d, b in ((3, dq, b_Q), (7, dv, b_V)):
+            if b is not None:
+                add_bias_gradient(d, gradients.sum_for(position, b.shape))
+        if b_K is not None:
+            gradients.sum_for(5, b_K.shape)  # nothing to add
         return gradients.returned
 
     return out, backward

@@ -26,7 +26,7 @@ class CudaDecoder:
         c = model.config
         fits = c.d_model <= layer_norm.WIDEST and max(c.head_widths) <= attention.WIDEST_HEAD
         fits &= not any(width % PACK for width in (c.d_model, c.d_ff, *c.head_widths)) and c.vocab_size < 2**24
-        return fits and model.embedding.dtype == FLOAT32 and is_the_papers(model, "replay")
+        return fits and model.embedding.dtype == FLOAT32 and is_the_papers(model)
 
     @no_grad()
     def __init__(self, model: Transformer, source: Packed) -> None:

@@ -5,6 +5,7 @@
 
 #include "common.cuh"
 
+// With no bias, it is RMSNorm, and no mean is subtracted.
 // y and b may be null. So may z and inverse_std, which are saved for backward. X is T, or float under pre-norm.
 template <class X, class T, int D>
 __global__ void add_norm_forward(const X* __restrict__ x, const T* __restrict__ y, const float* __restrict__ b,
@@ -31,7 +32,7 @@ __global__ void add_norm_forward(const X* __restrict__ x, const T* __restrict__ 
 #pragma unroll
     for (int i = 0; i < PACK; ++i) sum += s[slab][i] += update[i];
   }
-  const float mean = sum_of_lanes(sum) / D;
+  const float mean = bias ? sum_of_lanes(sum) / D : 0;
 
   float squares = 0;
 #pragma unroll
@@ -47,9 +48,9 @@ __global__ void add_norm_forward(const X* __restrict__ x, const T* __restrict__ 
   for (int slab = 0; slab < SLABS; ++slab) {
     const int column = slab * SLAB + lane * PACK;
     if (column >= D) continue;
-    float normed[PACK], gains[PACK], result[PACK];
+    float normed[PACK], gains[PACK], result[PACK] = {};
     load(gains, gain + column);
-    load(result, bias + column);
+    if (bias) load(result, bias + column);
 #pragma unroll
     for (int i = 0; i < PACK; ++i) {
       normed[i] = (s[slab][i] - mean) * inverse;
@@ -91,7 +92,8 @@ __global__ void add_norm_backward(const T* __restrict__ dout, const T* __restric
         sum_dz_z += dz[slab][i] * normed[slab][i];
       }
     }
-    const float mean_dz = sum_of_lanes(sum_dz) / D, mean_dz_z = sum_of_lanes(sum_dz_z) / D, inverse = inverse_std[row];
+    const float mean_dz = dbias ? sum_of_lanes(sum_dz) / D : 0;
+    const float mean_dz_z = sum_of_lanes(sum_dz_z) / D, inverse = inverse_std[row];
 
 #pragma unroll
     for (int slab = 0; slab < SLABS; ++slab) {
@@ -117,7 +119,7 @@ __global__ void add_norm_backward(const T* __restrict__ dout, const T* __restric
 #pragma unroll
   for (int slab = 0; slab < SLABS; ++slab) {
     add_slab(dgain, dgain_sums[slab], slab * SLAB, D);
-    add_slab(dbias, dbias_sums[slab], slab * SLAB, D);
+    if (dbias) add_slab(dbias, dbias_sums[slab], slab * SLAB, D);
     if (db) add_slab(db, db_sums[slab], slab * SLAB, D);
   }
 }

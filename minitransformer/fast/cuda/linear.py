@@ -7,23 +7,48 @@ import cupy
 import numpy as np
 
 from autograd.backend import Array, Backward
-from minitransformer.fast.cuda.arrays import FLOAT32, Gradients, dense, empty, product
+from minitransformer.fast.cuda.arrays import FLOAT32, Gradients, constants, dense, empty, product
+from minitransformer.fast.cuda.gemm import gemm
 from minitransformer.fast.cuda.launch import PACK, SLAB, THREADS, WARPS, blocks_for, kernel, multiprocessors
 from minitransformer.fast.cuda.tape import recording
 
 
-def linear(x: Array, W: Array, b: Array, relu: bool = False) -> tuple[Array, Backward]:
+def linear(x: Array, W: Array, b: Array | None, relu: bool = False) -> tuple[Array, Backward]:
     """y = x W + b, or max(0, x W + b);  dx = dy W^T, dW = x^T dy, db = the sum of dy's rows."""
     x, W = dense(x), rounded(x.dtype, W)
     y = product(x, W, x.dtype)
-    add_bias(y, b, relu)
+    if b is not None:
+        add_bias(y, b, relu)
     saved = y if relu else None
 
     def backward(dy: Array) -> list[Array | None]:
         gradients = Gradients(3)
-        dy = add_bias_gradient(dense(dy), gradients.sum_for(2, b.shape), saved)
+        dy = dense(dy) if b is None else add_bias_gradient(dense(dy), gradients.sum_for(2, b.shape), saved)
         gradients.add_product(0, dy, W.T, x.dtype)
         gradients.add_product(1, x.T, dy, FLOAT32)
+        return gradients.returned
+
+    return y, backward
+
+
+def adapted(x: Array, W: Array, b: Array | None, A: Array, B: Array, *, scale: float) -> tuple[Array, Backward]:
+    """LoRA: y = x W + b + h B, where h = scale x A."""
+    x, dtype, factor = dense(x), x.dtype, constants(scale)
+    W, A, B = (rounded(dtype, matrix) for matrix in (W, A, B))
+    h = product(x, A, dtype)
+    y = gemm(convert(h, h, factor), B, product(x, W, dtype), add=True)
+    if b is not None:
+        add_bias(y, b)
+
+    def backward(dy: Array) -> list[Array | None]:
+        gradients = Gradients(5)
+        dy = dense(dy) if b is None else add_bias_gradient(dense(dy), gradients.sum_for(2, b.shape))
+        dh = product(dy, B.T, dtype)
+        convert(dh, dh, factor)
+        gradients.add_product(0, dy, W.T, dtype)
+        gradients.add_product(0, dh, A.T, dtype)
+        for position, left, right in ((1, x, dy), (3, x, dh), (4, h, dy)):
+            gradients.add_product(position, left.T, right, FLOAT32)
         return gradients.returned
 
     return y, backward

@@ -6,7 +6,7 @@ arithmetic as on the ordinary path. A batch that does not fit has a larger tape 
 """
 
 import logging
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
@@ -18,10 +18,10 @@ from minitransformer.base import Model
 from minitransformer.fast.cuda.arrays import FLOAT32, sections
 from minitransformer.fast.cuda.attention import TILE, tiles_of
 from minitransformer.fast.cuda.linear import round_all
-from minitransformer.fast.cuda.papers import FAILURES, is_the_papers, small_batch
+from minitransformer.fast.cuda.papers import FAILURES, is_recordable, small_batch
 from minitransformer.fast.cuda.tape import Tape, Unrecordable, play, recording
 from minitransformer.layers.dropout import Noise
-from minitransformer.layers.packing import Layout, Packed
+from minitransformer.layers.packing import START, Layout, Packed
 from minitransformer.model import Transformer
 from minitransformer.outline import Outline
 
@@ -33,22 +33,20 @@ class Replay:
 
     def __init__(self, model: Model) -> None:
         self.model, self.is_on = model, False
-        self._outline: Outline | None = None
-        self._is_sound = False
+        self._made_for: tuple[Outline, list[bool]] | None = None
         self._recorded: Recorded | None = None
 
-    def begin_step(self, outline: Outline, gradients: Array, none_frozen: bool) -> None:
+    def begin_step(self, outline: Outline, gradients: Array, are_trained: list[bool]) -> None:
         """The gradients have just been zeroed. A new outline means that something in the model has been replaced."""
-        if outline is not self._outline and none_frozen:
-            self._outline, self._recorded = outline, None
+        if (outline, are_trained) != self._made_for:
+            self._made_for, self._recorded = (outline, are_trained), None
             # A plugin, an edit or a part of anyone's own might do something else at each step.
-            self._is_sound = is_the_papers(self.model, "pooled_cache") and self._agrees(gradients)
-        self.is_on = self._is_sound and none_frozen
+            self.is_on = any(are_trained) and is_recordable(self.model) and self._agrees(gradients)
 
     def loss(self, source: Packed, target: Packed, smoothing: float, noise: Noise) -> Tensor:
         if not self.is_on or not _is_usual(self.model, source, target):
             return self.model.loss(source, target, smoothing, noise)
-        inputs = _inputs(source, target)
+        inputs = _inputs(self.model, source, target)
         sizes = Sizes.of(inputs, source, target)
         if not (self._recorded and self._recorded.suits(sizes, smoothing)):
             room, self._recorded = sizes.with_room(self._recorded.room if self._recorded else None), None
@@ -59,7 +57,7 @@ class Replay:
     def _agrees(self, gradients: Array) -> bool:
         """Try a small batch both ways, on this model and this GPU."""
         source, target = small_batch(self.model.config.vocab_size)
-        inputs = _inputs(source, target)
+        inputs = _inputs(self.model, source, target)
         try:
             recorded = Recorded(self.model, Sizes.of(inputs, source, target).with_room(None), 0.1)
             (loss := self.model.loss(source, target, 0.1, Noise())).backward()
@@ -108,21 +106,23 @@ class Recorded:
 
     def __init__(self, model: Model, room: Sizes, smoothing: float) -> None:
         self.model, self.room, self.smoothing = model, room, smoothing
+        self.trained = next(p for p in model.parameters() if p.requires_grad)
         source, target = _made_up(room, model.config.vocab_size)
         self.sections, size = sections(room.inputs)
         self.integers, self.dloss = cupy.zeros(size, np.int32), cupy.zeros((), FLOAT32)
         places = [self.integers[section] for section in self.sections]
-        inputs = list(zip(_inputs(source, target), places, strict=True))
+        inputs = list(zip(_inputs(self.model, source, target), places, strict=True))
         self.tape = tape = Tape((len(source.ids), len(target.ids)), inputs)
 
         with context.set_to(recording, tape):
             loss = model.loss(source, target, smoothing, noise := Noise())
-            if any(node.replay for node in topological_order([loss.node])):  # an op of CuPy's own, and not of ours
+            if not loss.node or any(node.replay for node in topological_order([loss.node])):  # an op of CuPy's own
                 raise Unrecordable
             forward, tape.calls = tape.calls, []
             backpropagate([(loss.node, self.dloss)])
             self.backward, tape.calls = tape.calls, []
-            round_all(tape.roundings)
+            if tape.roundings:
+                round_all(tape.roundings)
         self.forward, self.value = tape.calls + forward, loss.data
         again = Noise()
         self.keys = [tape.keys[again.next_key()] for _ in range(noise.site)]
@@ -143,12 +143,12 @@ class Recorded:
             blocks[...] = len(tiles) * self.model.config.heads
         for key in self.keys:
             key[...] = noise.next_key()
-        return _whole_model(self.model.embedding, recorded=self)
+        return _whole_model(self.trained, recorded=self)
 
 
 @op(fused=True)
-def _whole_model(table: Array, *, recorded: Recorded) -> tuple[Array, Backward]:
-    """The table is an input only so that backward is called. The tape adds to every parameter's `.grad` by itself."""
+def _whole_model(weight: Array, *, recorded: Recorded) -> tuple[Array, Backward]:
+    """The weight is an input only so that backward is called. The tape adds to every parameter's `.grad` by itself."""
     play(recorded.forward)
 
     def backward(dloss: Array) -> tuple[None]:
@@ -159,10 +159,11 @@ def _whole_model(table: Array, *, recorded: Recorded) -> tuple[Array, Backward]:
     return recorded.value, backward
 
 
-def _inputs(source: Packed, target: Packed) -> list[np.ndarray]:
+def _inputs(model: Any, source: Packed, target: Packed) -> list[np.ndarray]:
     """All that the model uploads for a batch: ids, positions, and from the sixth on, attention's tiles."""
     encoder, cross = Layout(source.lengths, source.lengths), Layout(target.lengths, source.lengths)
     decoder, previous = Layout(target.lengths, target.lengths), target.shifted_right()
+    previous[previous == START] = model.decoder_input.start_token
     tiles = [tiles_of(encoder, False), tiles_of(decoder, False), tiles_of(cross, False), tiles_of(cross, True)]
     return [source.ids, target.ids, previous, encoder.positions, decoder.positions, *tiles]
 

@@ -6,7 +6,9 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from inspect import unwrap
+from types import MethodType, SimpleNamespace
+from typing import Any, Literal, NamedTuple
 
 import cupy
 import numpy as np
@@ -29,6 +31,10 @@ from minitransformer.layers.dropout import Drop, Noise
 from minitransformer.layers.packing import Layout
 from minitransformer.model import Transformer
 from minitransformer.optim import Adam
+from minitransformer.variations.gelu import exact_gelu
+from minitransformer.variations.rms_norm import RMSNorm
+from minitransformer.variations.rotary import Rotary
+from minitransformer.variations.swiglu import SwiGLU
 
 # Rounding to bfloat16 costs about 0.005, provided that it flips no ReLU; so the trials keep their inputs away from 0.
 TOLERANCES = {"float32": 0.005, "bfloat16": 0.05}
@@ -87,6 +93,7 @@ def _errors(ours: Outcome, true: Outcome) -> dict[str, float]:
 
 def _trials(config: ModelConfig, training: bool) -> dict[str, Trial]:
     """Each op alone, so that a fault has a name, and then all together. Only what the run will use is compiled."""
+    later = _parts_of(config)
     sizes = ("vocab_size", "d_model", "heads", "d_ff", "d_k", "d_v", "norm", "relu_dropout")  # the rest runs plain
     config = ModelConfig(layers=1, **{name: getattr(config, name) for name in sizes})
     rng, d, d_ff, heads = np.random.default_rng(0), config.d_model, config.d_ff, config.heads
@@ -178,10 +185,39 @@ def _trials(config: ModelConfig, training: bool) -> dict[str, Trial]:
         "layer norm": trial("add norm", add_norm, x, *projection(), *draw(2, d)),
         "logits": trial("logits", lambda k, *inputs: k.logits(*inputs), x, table),
     }
+
+    def of_part(k: Kernels, written: Any, *inputs: Tensor, **weights: Tensor | None) -> Tensor:
+        return k.part(MethodType(unwrap(written.__call__), SimpleNamespace(epsilon=1e-6, **weights)), *inputs)
+
+    def rotated(k: Kernels, q: Tensor) -> Tensor:
+        return k.rotate(Rotary(config, rng), q, causal.positions, d_k)
+
+    def in_groups(k: Kernels, q: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        return k.multi_head(q, key, value, causal, 2)
+
+    of_parts = {
+        "activation": trial("gelu swish", lambda k, h: k.part(exact_gelu, h), draw(len(x), d_ff)),
+        "gate": trial("swiglu", lambda k, h, x, V: of_part(k, SwiGLU, h, x, V=V, c=None), x, x, projection()[0]),
+        "RMSNorm": trial("rms_norm", lambda k, x, gain: of_part(k, RMSNorm, x, gain=gain), x, draw(d)),
+        "rotation": trial("rotary", rotated, draw(len(x), heads * d_k)),
+        "grouping": trial("grouped", in_groups, draw(len(x), 2 * d_k), draw(len(x), d_k), draw(len(x), d_v)),
+    }
+    trials |= {name: each for name, each in of_parts.items() if later[name]}
     if training:
         trials |= {"loss": trial("loss", loss, x, table), "Adam": Trial(adam, "adam", "adam")}
     whole = Trial(whole_model, "cache embed multi_head feed_forward norm loss", ops)
     return trials | {"model as a whole": whole, "search": Trial(search, f"cache pooled_cache {ops}", "pooled_cache")}
+
+
+def _parts_of(config: ModelConfig) -> dict[str, bool]:
+    """Which of the trials of later parts it needs."""
+    return {
+        "activation": config.activation in ("gelu", "exact-gelu", "swish"),
+        "gate": config.activation in ("swiglu", "geglu"),
+        "RMSNorm": config.norm_kind.partition(":")[0] == "rms",
+        "rotation": config.positions.partition(":")[0] == "rotary" and not config.head_widths[0] % 2,
+        "grouping": config.kv_heads not in (None, config.heads),
+    }
 
 
 def _home(kernels: Kernels) -> Literal["cpu", "cuda"]:

@@ -150,6 +150,7 @@ inline void atomicAdd(float* place, float value) { *place += value; }
 inline int min(int a, int b) { return a < b ? a : b; }
 inline int max(int a, int b) { return a > b ? a : b; }
 extern "C" float fmaxf(float, float) noexcept, sqrtf(float) noexcept, logf(float) noexcept, expf(float) noexcept;
+extern "C" float fminf(float, float) noexcept, tanhf(float) noexcept;
 #define __expf expf
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
