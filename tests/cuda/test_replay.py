@@ -105,10 +105,11 @@ LLAMA |= {"biases": False, "scale_embedding": False, "start_token": 3, "tied": F
         (LanguageModel, LLAMA, 0),
         (LanguageModel, LLAMA | {"layers": 2}, 8),
         (Transformer, {"norm_kind": "rms", "activation": "geglu", "positions": "rotary", "kv_heads": 1}, 0),
-        (Transformer, {"activation": "exact-gelu"}, 8),
+        (Transformer, {"activation": "exact-gelu"}, 0),
+        (LanguageModel, {}, 8),
         (Transformer, {"activation": "swish", "biases": False}, 0),
     ],
-    ids=["llama", "llama with lora", "post-norm with rms", "gelu with lora", "swish without biases"],
+    ids=["llama", "llama with lora", "post-norm with rms", "gelu", "relu with lora", "swish without biases"],
 )
 def test_later_parts_and_lora_are_replayed_and_match_the_written_code(kind, change, lora, precision, played, caplog):
     kernels, made = CudaKernels(precision=precision), (replace(CONFIG, **change), kind, lora)

@@ -66,14 +66,17 @@ class CudaKernels(Fused):
         return _embed(table, vectors=vectors, ids=ids, positions=positions, **options)
 
     def linear(self, x: Tensor, W: Any, b: Tensor | None) -> Tensor:
-        is_adapted = type(W) is LoRA and {"linear", "lora"} <= self.twins
-        if is_adapted and all(_covers("LoRA", matrix, b, rows=True) for matrix in (W.W, W.A, W.B)):
+        if self._covers_adapter(W, b):
             return _adapted(self._stored(x), W.W, _bias(W.W, b), W.A, W.B, scale=W.scale)
         if "linear" not in self.twins or not _covers("a projection", W, b, rows=True):
             return super().linear(_widened(x), W, b)
         pieces = self._stored(x), W, _bias(W, b)
         # Without gradients the result may be kept in a cache, and must not be computed again at each use.
         return Deferred("projection", _linear, *pieces) if is_grad_enabled() else _linear(*pieces)
+
+    def _covers_adapter(self, W: Any, b: Tensor | None) -> bool:
+        is_adapted = type(W) is LoRA and {"linear", "lora"} <= self.twins
+        return is_adapted and all(_covers("LoRA", matrix, b, rows=True) for matrix in (W.W, W.A, W.B))
 
     def multi_head(
         self,
@@ -108,12 +111,14 @@ class CudaKernels(Fused):
             return _projected_multi_head(Q[0], memory, *Q[1:], *K[1:], *V[1:], layout=layout, heads=heads)
         return _multi_head(*map(self._stored, (q, k, v)), layout=layout, heads=heads)
 
-    def feed_forward(
-        self, x: Tensor, W_1: Tensor, b_1: Tensor, W_2: Tensor, b_2: Tensor, drop: Drop = NO_DROP
-    ) -> Tensor:
-        if "feed_forward" not in self.twins or not _covers("the feed-forward layer", W_1, b_1, rows=True):
+    def feed_forward(self, x: Tensor, W_1: Any, b_1: Tensor, W_2: Tensor, b_2: Tensor, drop: Drop = NO_DROP) -> Tensor:
+        if "feed_forward" in self.twins and self._covers_adapter(W_1, b_1):
+            bias = _zeros(W_1.W) if b_1 is None else _bias(W_1.W, b_1)
+            hidden = _adapted(self._stored(x), W_1.W, bias, W_1.A, W_1.B, scale=W_1.scale, relu=True)
+        elif "feed_forward" in self.twins and _covers("the feed-forward layer", W_1, b_1, rows=True):
+            hidden = _linear(self._stored(x), W_1, _zeros(W_1) if b_1 is None else _bias(W_1, b_1), relu=True)
+        else:
             return super().feed_forward(_widened(x), W_1, b_1, W_2, b_2, drop)
-        hidden = _linear(self._stored(x), W_1, _zeros(W_1) if b_1 is None else _bias(W_1, b_1), relu=True)
         return self.linear(self.dropout(_widened(hidden), *drop) if drop.p else hidden, W_2, b_2)
 
     def add(self, x: Tensor, y: Tensor, drop: Drop = NO_DROP) -> Tensor:

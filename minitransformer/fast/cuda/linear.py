@@ -31,18 +31,21 @@ def linear(x: Array, W: Array, b: Array | None, relu: bool = False) -> tuple[Arr
     return y, backward
 
 
-def adapted(x: Array, W: Array, b: Array | None, A: Array, B: Array, *, scale: float) -> tuple[Array, Backward]:
-    """LoRA: y = x W + b + h B, where h = scale x A."""
+def adapted(
+    x: Array, W: Array, b: Array | None, A: Array, B: Array, *, scale: float, relu: bool = False
+) -> tuple[Array, Backward]:
+    """LoRA: y = x W + b + h B, where h = scale x A; or max(0, y)."""
     x, dtype, factor = dense(x), x.dtype, constants(scale)
     W, A, B = (rounded(dtype, matrix) for matrix in (W, A, B))
     h = product(x, A, dtype)
     y = gemm(convert(h, h, factor), B, product(x, W, dtype), add=True)
     if b is not None:
-        add_bias(y, b)
+        add_bias(y, b, relu)
+    saved = y if relu else None
 
     def backward(dy: Array) -> list[Array | None]:
         gradients = Gradients(5)
-        dy = dense(dy) if b is None else add_bias_gradient(dense(dy), gradients.sum_for(2, b.shape))
+        dy = dense(dy) if b is None else add_bias_gradient(dense(dy), gradients.sum_for(2, b.shape), saved)
         dh = product(dy, B.T, dtype)
         convert(dh, dh, factor)
         gradients.add_product(0, dy, W.T, dtype)
