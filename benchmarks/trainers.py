@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.race import Side, peak_resident_bytes
-from minitransformer import ModelConfig, Pairs, Trainer, Transformer
+from minitransformer import ModelConfig, Pairs, Trainer, Transformer, add_adapters
 from minitransformer.fast.choose import choose_kernels, choose_precision
 
 LR, SMOOTHING = 3e-4, 0.1
@@ -22,15 +22,19 @@ class Work:
     threads: int = 1
     device: str = "cpu"  # on "cuda" both sides use bfloat16, if the card has it
     rehearsal: bool = False  # PyTorch generates no code, and stays on the CPU: "cuda" is then the stand-in
-    autocast: bool = False  # PyTorch uses bfloat16 on the CPU too
-    optimizer: str = "adam"  # these two are only for our side
+    autocast: bool = False  # products are in bfloat16 on the CPU too
+    optimizer: str = "adam"  # these three are only for our side
     weight_decay: float = 0.0
+    lora: int = 0
 
 
 def our_step(work: Work) -> Callable[[int], Any]:
     """Trains on the batch with this index, and returns the loss without waiting for it."""
-    kernels = choose_kernels("fast", work.device, work.config, choose_precision("auto", "fast", work.device))
-    model = Transformer(work.config, kernels).to(work.device)
+    precision = choose_precision("bfloat16" if work.autocast else "auto", "fast", work.device)
+    model = Transformer(work.config, choose_kernels("fast", work.device, work.config, precision))
+    if work.lora:
+        add_adapters(model, work.lora)
+    model.to(work.device)
     trainer = Trainer(
         model, label_smoothing=SMOOTHING, threads=work.threads, optimizer=work.optimizer, weight_decay=work.weight_decay
     )

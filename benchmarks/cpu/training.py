@@ -10,13 +10,14 @@ import numpy as np
 from benchmarks.cpu.arithmetic import multiplier, rate, training_flops
 from benchmarks.cpu.compare import describe, product_rate, speed_ratio
 from benchmarks.cpu.options import Options, text, tokenizer_for
-from benchmarks.race import race
+from benchmarks.race import race, ratios
 from benchmarks.rows import Row, goal
 from benchmarks.trainers import Work, compiled, eager, length_sorted_batches, ours, padding_share, torch_has_bfloat16
 from minitransformer import ModelConfig, Packed, Pairs
 from minitransformer.data.encoding import encode_text
+from minitransformer.fast.cpu.bfloat16 import why_no_bfloat16
 
-BATCH_TOKENS = 2048
+BATCH_TOKENS, NARROW = 2048, "Ours, bfloat16"
 PLANS = {"tiny": (7, 4, 2.0), "base": (3, 1, 1.2)}  # timed turns, steps in a turn, and the target
 
 
@@ -54,6 +55,8 @@ def _race(
     sides = {"Ours": partial(ours, work)} | {name: partial(side, work) for name, side in peers.items()}
     if options.rehearse or torch_has_bfloat16():
         sides |= {f"{name}, bfloat16": partial(side, replace(work, autocast=True)) for name, side in peers.items()}
+    if not why_no_bfloat16():
+        sides[NARROW] = partial(ours, replace(work, autocast=True))
     *found, products = race([*sides.values(), partial(multiplier, options.threads)], [warm_up, *timed])
     outcomes = dict(zip(sides, found, strict=True))
 
@@ -65,10 +68,15 @@ def _race(
         done = f"{rate(tokens, outcome):,.0f} tokens/s, loss {outcome.results[-1]:.2f}"
         yield describe(name, outcome, done, flops, products)
 
-    mine = outcomes.pop("Ours")
+    mine, narrow = outcomes.pop("Ours"), outcomes.pop(NARROW, None)
     name, faster = min(outcomes.items(), key=lambda item: statistics.median(item[1].seconds))
     yield speed_ratio(name, mine, faster, target)
-    yield Row("  if only our products took time", f"{rate(products.results, products) / rate(flops, faster):.2f}x")
+    if narrow:
+        yield Row(f"{NARROW}, against ours in float32", f"{statistics.median(ratios(narrow, mine)):.2f}x")
+        yield Row(f"  and against {name}", f"{statistics.median(ratios(narrow, faster)):.2f}x")
+    yield Row(
+        "If only our float32 products took time", f"{rate(products.results, products) / rate(flops, faster):.2f}x"
+    )
     memory = mine.peak_bytes / min(outcome.peak_bytes for outcome in outcomes.values())
     row = "Memory against the leaner PyTorch", f"{memory:.2f}x"
     yield goal(*row, f"{memory_target}x", memory <= memory_target) if memory_target else Row(*row)

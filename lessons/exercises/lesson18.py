@@ -95,7 +95,7 @@ def _feed_forward_with(spoil: Function) -> Function:
     """The library's op, with its five gradients passed through a function that spoils them."""
 
     def wrong(**inputs: np.ndarray) -> tuple[np.ndarray, Backward]:
-        y, backward = feed_forward(**inputs, p=0.0, key=0)
+        y, backward = feed_forward(**inputs, p=0.0, key=0, narrow=np.asarray)
         return y, lambda dy: spoil(backward(dy), dy, **inputs)
 
     return wrong

@@ -14,6 +14,7 @@ from minitransformer.decoding.cache import BatchDecoder, CachedDecoder, Uncached
 from minitransformer.decoding.search import Decoder
 from minitransformer.errors import UserError, say_once
 from minitransformer.fast.cpu import FAST_CPU, CpuKernels
+from minitransformer.fast.cpu.bfloat16 import why_no_bfloat16
 from minitransformer.fast.cpu.decoder import WIDEST_BEAM, PooledDecoder
 from minitransformer.fast.cpu.padded_cache import PaddedDecoder
 from minitransformer.fast.fused import Fused
@@ -70,8 +71,10 @@ def choose_precision(wanted: Precision, kernels: KernelChoice | Kernels, device:
 
         capability = cupy.cuda.Device().compute_capability  # "75" for a T4, "80" for an A100
         problem = None if int(capability) >= 80 else f"this GPU (sm_{capability}) does not have it"
-    else:
-        problem = "only --kernels fast on a GPU has it"
+    elif wanted == "bfloat16" and kernels == "fast":
+        problem = why_no_bfloat16()
+    else:  # a CPU takes it only when asked, so that a run's numbers do not depend on what is installed
+        problem = "only --kernels fast has it"
     if wanted == "bfloat16" and problem:
         raise UserError(f"--precision bfloat16: {problem}; leave the flag out")
     return "float32" if wanted == "float32" or problem else "bfloat16"
@@ -92,7 +95,7 @@ def choose_kernels(
     if wanted == "fast":
         mention_edits()  # before there are threads, which could each say it
     if device == "cpu":
-        return PLAIN if wanted == "plain" else FAST_CPU
+        return PLAIN if wanted == "plain" else FAST_CPU if precision == "float32" else CpuKernels(precision=precision)
     import cupy
 
     try:  # CuPy looks for NVRTC and cuBLAS only when they are first used
@@ -156,9 +159,10 @@ def _suits_a_pool(model: Model) -> bool:
 
 def describe(model: Model) -> str:
     """Where the model computes: "cpu", or such as "cuda (Tesla T4, float32)"."""
+    precision = getattr(model.kernels, "precision", "float32")
     if model.embedding.device == "cpu":
-        return "cpu"
-    return f"cuda ({gpu_name()}, {getattr(model.kernels, 'precision', 'float32')})"
+        return "cpu" if precision == "float32" else f"cpu ({precision})"
+    return f"cuda ({gpu_name()}, {precision})"
 
 
 def gpu_name() -> str:

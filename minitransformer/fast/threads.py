@@ -19,6 +19,11 @@ def usable_cores() -> int:
     return joblib.cpu_count()
 
 
+def blas_threads() -> int:
+    """How many threads a product may use just now."""
+    return min((x.num_threads for x in _blas().lib_controllers if x.user_api == "blas"), default=1)
+
+
 class Cores(Threads):
     """A thread for each core. Cores that get no piece of work are left to BLAS. A GPU is fed from one thread."""
 

@@ -149,7 +149,7 @@ class TrainOptions(SettingFlags, DataOptions):
     kernels: KernelChoice = "fast"
     """The fused operations, or the textbook ones."""
     precision: Precision = "auto"
-    """How the fused GPU kernels store activations; auto takes bfloat16 if the card has it."""
+    """auto takes bfloat16 on a GPU that has it, and float32 on a CPU, where bfloat16 needs the extra of that name."""
     shard_tokens: int | None = setting(
         None,
         "Tokens that a thread or a GPU works on at once (otherwise sized to the device); lower it to use less memory.",

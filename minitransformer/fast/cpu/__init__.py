@@ -1,7 +1,8 @@
 """The fused kernels for NumPy: few passes over memory, in place where possible, with gradients derived by hand."""
 
 import functools
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from autograd.functions import TensorOp
 from autograd.protocols import unwrap
 from minitransformer.fast.cpu import activations, attention, embedding, feed_forward, layer_norm, loss, rotary
 from minitransformer.fast.cpu.adam import CpuAdam
+from minitransformer.fast.cpu.bfloat16 import narrowing
 from minitransformer.fast.deferred import parts_of
 from minitransformer.fast.fused import Fused
 from minitransformer.fast.parts import Terms
@@ -46,7 +48,10 @@ _activate, _gate, _adapted = _fused(activations.activate), _fused(activations.ga
 _repeat_heads = _fused(rotary.repeat_heads)
 
 
+@dataclass(frozen=True)
 class CpuKernels(Fused):
+    precision: Literal["bfloat16", "float32"] = "float32"  # of what goes into training's large products
+
     def embed(
         self,
         table: Tensor,
@@ -62,10 +67,11 @@ class CpuKernels(Fused):
 
     def linear(self, x: Tensor, W: Any, b: Tensor | None) -> Tensor:
         if type(W) is LoRA and "lora" in self.twins:
-            y = _adapted(x, W.W, W.A, W.B, W.scale)
+            y = _adapted(x, W.W, W.A, W.B, W.scale, narrowing(self.precision, x, W.W))
             return y if b is None else y + b
-        is_fused = "linear" in self.twins and isinstance(W, Tensor)
-        return _linear(x, W, b, not W.requires_grad) if is_fused else super().linear(x, W, b)
+        if "linear" in self.twins and isinstance(W, Tensor):
+            return _linear(x, W, b, not W.requires_grad, narrowing(self.precision, x, W))
+        return super().linear(x, W, b)
 
     _rms_norm, _rotate = staticmethod(_fused(layer_norm.rms_norm)), staticmethod(_fused(rotary.rotate))
 
@@ -99,7 +105,7 @@ class CpuKernels(Fused):
             if self.twins >= {"feed_forward", "lora"}:
                 return self.linear(self.dropout(self.linear(x, W_1, b_1).relu(), *drop), W_2, b_2)
         elif "feed_forward" in self.twins and (not drop.p or "dropout" in self.twins):
-            return _feed_forward(x, W_1, b_1, W_2, b_2, *drop)
+            return _feed_forward(x, W_1, b_1, W_2, b_2, *drop, narrowing(self.precision, x, W_1))
         return super().feed_forward(x, W_1, b_1, W_2, b_2, drop)
 
     def add(self, x: Tensor, y: Tensor, drop: Drop = NO_DROP) -> Tensor:
@@ -118,7 +124,9 @@ class CpuKernels(Fused):
 
     def loss(self, logits: Tensor, targets: np.ndarray, smoothing: float) -> Tensor:
         if "loss" in self.twins and (parts := parts_of(logits, "logits")) and parts[2] is None:
-            return _loss(*parts[:2], targets, smoothing, not parts[1].requires_grad)
+            return _loss(
+                *parts[:2], targets, smoothing, not parts[1].requires_grad, narrowing(self.precision, *parts[:2])
+            )
         return super().loss(logits, targets, smoothing)
 
     def _adam(self, threads: Threads) -> Any:

@@ -4,6 +4,7 @@ import numpy as np
 
 from autograd import grad_buffer, is_grad_enabled
 from autograd.backend import Backward
+from minitransformer.fast.cpu.bfloat16 import Narrow
 from minitransformer.fast.cpu.sums import add_rows, column_sums, exponentiate, row_sums
 
 CHUNK_ROWS = 256  # few, so that the logits stay in the cache; but d if that is more, as each chunk reads the table
@@ -11,7 +12,12 @@ PIECES = 4096
 
 
 def projected_loss(
-    x: np.ndarray, table: np.ndarray, targets: np.ndarray, smoothing: float, is_frozen: bool = False
+    x: np.ndarray,
+    table: np.ndarray,
+    targets: np.ndarray,
+    smoothing: float,
+    is_frozen: bool = False,
+    narrow: Narrow = np.asarray,
 ) -> tuple[np.ndarray, Backward]:
     """With logits = x table^T and q the smoothed target:  loss = log Z - sum(q logits), and dlogits = p - q.
 
@@ -32,17 +38,18 @@ def projected_loss(
     dtable = np.zeros_like(table) if trains_table and not waits else None
 
     scratch = np.empty(V * -(-T // max(chunks, 1)), x.dtype)
+    narrow_table = narrow(table)  # the table itself, unless products are in bfloat16
     for chunk in range(chunks):
         rows = slice(T * chunk // chunks, T * (chunk + 1) // chunks)
         e = scratch[: V * len(x[rows])].reshape(-1, V)  # [rows, V]
-        np.matmul(x[rows], table.T, out=e)
+        np.matmul(narrow(x[rows]), narrow_table.T, out=e)
         loss += np.sum(exponentiate(e), dtype=np.float64)
         Z = row_sums(e)[:, None]
         loss += np.log(Z).sum(dtype=np.float64)
         if differentiate:  # p = e / Z; dividing the thin matrices instead saves a pass over the wide one
-            dx[rows] += e @ table / Z
+            dx[rows] += (e := narrow(e)) @ narrow_table / Z
         if dtable is not None:
-            _add_product(dtable, e, x[rows] / Z)
+            _add_product(dtable, e, narrow(x[rows] / Z))
     kept = (e, Z) if waits else None
 
     def backward(dloss: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -54,7 +61,7 @@ def projected_loss(
         else:
             total = np.multiply(dtable, dloss, out=dtable)
         if kept:
-            _add_product(total, kept[0], thin / kept[1])
+            _add_product(total, kept[0], narrow(thin / kept[1]))
         if floor:
             total -= floor * column_sums(thin)
         add_rows(total, targets, -spike * thin)
