@@ -1,5 +1,6 @@
 """Stages 4 and 5: the time of a step, by kernel and beside PyTorch, with WMT14's sentence lengths."""
 
+import gc
 import statistics
 import time
 from collections import defaultdict
@@ -42,6 +43,8 @@ def beside_pytorch(preset: str, options: Options) -> Iterator[Row]:
     for _ in range(steps):
         batches.append(stream.at(sum(map(len, batches))))
     yield from _alone(preset, Work(config, batches, device="cuda"), rounds)
+    if preset == "base":
+        yield from _later_parts(Work(config, batches[:4], device="cuda"), min(rounds, 3))
     cupy.get_default_memory_pool().free_all_blocks()
 
     batches = length_sorted_batches(corpus, batch_tokens, steps, copies=100)  # the whole of WMT14 is 100 times as large
@@ -55,9 +58,9 @@ def beside_pytorch(preset: str, options: Options) -> Iterator[Row]:
         yield Row("  the loss that each reached", f"{mine.results[-1]:.2f} against {theirs.results[-1]:.2f}")
 
 
-def _alone(preset: str, work: Work, rounds: int) -> Iterator[Row]:
-    """On batches drawn at random, as in training."""
-    step, steps, whole, queueing = our_step(work), len(work.batches), [], []
+def _milliseconds(step: Callable[[int], Any], steps: int, rounds: int) -> tuple[float, float]:
+    """Of a whole step, and of the host's queueing it."""
+    whole, queueing = [], []
     for _ in range(rounds + 1):
         began = time.perf_counter()
         for i in range(steps):
@@ -68,13 +71,35 @@ def _alone(preset: str, work: Work, rounds: int) -> Iterator[Row]:
         step(0)  # alone, so that the queue of launches is never full
         queueing.append(1000 * (time.perf_counter() - began))
         cupy.cuda.Device().synchronize()
-    ms, gigabytes = statistics.median(whole[1:]), cupy.get_default_memory_pool().total_bytes() / 1e9
+    return statistics.median(whole[1:]), statistics.median(queueing[1:])
+
+
+def _later_parts(work: Work, rounds: int) -> Iterator[Row]:
+    llama = replace(work.config, norm="pre", norm_kind="rms", positions="rotary", activation="swiglu")
+    llama = replace(llama, kv_heads=llama.heads // 2, d_ff=llama.d_ff * 2 // 3 // 8 * 8)
+    for name, changed in {
+        "rotary, RMSNorm, SwiGLU and grouped queries": replace(work, config=llama),
+        "GELU": replace(work, config=replace(work.config, activation="gelu")),
+        "Muon and weight decay": replace(work, optimizer="muon", weight_decay=0.1),
+        "frozen weights and LoRA of rank 8": replace(work, lora=8),
+    }.items():
+        gc.collect()  # the last model's tape holds its activations
+        cupy.get_default_memory_pool().free_all_blocks()
+        ms, queueing = _milliseconds(our_step(changed), len(work.batches), rounds)
+        yield Row(f"A step with {name}", f"{ms:.1f} ms, queued in {queueing:.1f} ms")
+
+
+def _alone(preset: str, work: Work, rounds: int) -> Iterator[Row]:
+    """On batches drawn at random, as in training."""
+    step, steps = our_step(work), len(work.batches)
+    ms, queueing = _milliseconds(step, steps, rounds)
+    gigabytes = cupy.get_default_memory_pool().total_bytes() / 1e9
     source, target = sum(len(b.source.ids) for b in work.batches), sum(b.tokens for b in work.batches)
     what = f"{preset}, a step of {source // steps:,} + {target // steps:,} tokens"
     yield goal(what, f"{ms:.1f} ms", f"at most {TARGET_MS[preset]} ms", ms <= TARGET_MS[preset])
     memory = "  memory", f"{gigabytes:.1f} GB"
     yield goal(*memory, "under 16 GB", gigabytes < 16) if preset == "base" else Row(*memory)
-    yield Row("  the host's time to queue it", f"{statistics.median(queueing[1:]):.1f} ms")
+    yield Row("  the host's time to queue it", f"{queueing:.1f} ms")
     for name, times in sorted(_time_by_kernel(step).items(), key=lambda item: -sum(item[1])):
         yield Row(f"  {name}", f"{sum(times):.2f} ms in {len(times)} launches")
 
