@@ -1,16 +1,20 @@
 """Other people's models, on our engine and in Transformers: steps of fine-tuning, and writing text."""
 
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks import llama_cpp
 from benchmarks.cpu.arithmetic import rate
 from benchmarks.cpu.compare import speed_ratio
 from benchmarks.cpu.options import Options, text
 from benchmarks.pretrained_sides import Step, Tuning, our_step, their_model, their_step
-from benchmarks.race import Outcome, Side, race
+from benchmarks.race import Outcome, Side, race, ratios
 from benchmarks.rows import Row, goal
 from minitransformer import Packed, Pairs, Sampling, load, load_generator
 from minitransformer.runs.loading import stored_model
@@ -92,12 +96,24 @@ def _read_memory(threads: int) -> Side:
 def writing(options: Options) -> Iterator[Row]:
     lines, tokens = [english for english, _ in text(options)[1]], 2 if options.rehearse else NEW_TOKENS
     sides = [partial(side, options.threads, tokens) for side in (_we_write, _they_write)]
+    encode = stored_model(f"hf:{SMOLLM}").tokenizer().encode_as_text
     for count, target in ((1, 1.5), (16, 1.2)):
         turns = [lines[i * count :][:count] for i in range(TURNS + 1)]
-        *outcomes, memory = race([*sides, partial(_read_memory, options.threads)], turns)
+        length = round(np.mean([len(encode(prompt)) for turn in turns[1:] for prompt in turn]))
+        with tempfile.TemporaryDirectory() as folder:
+            in_16_bits = partial(llama_cpp.writing, SMOLLM, Path(folder), options.threads, length, tokens)
+            others = [partial(_read_memory, options.threads), *[in_16_bits] * bool(shutil.which(llama_cpp.PROGRAM))]
+            mine, theirs, memory, *llama = race([*sides, *others], turns)
+        outcomes = [mine, theirs]
         yield Row("Work", f"{SMOLLM} writes {tokens} tokens after each of {count} prompt(s), by greedy search")
         yield from _rows(outcomes, [count * tokens] * TURNS, "tokens", target)
         yield Row("  texts equal to ours", f"{np.mean(np.equal(*(np.array(x.results, object) for x in outcomes))):.0%}")
+        if llama:
+            timed = llama[0]._replace(seconds=llama[0].results)
+            speed, ratio = rate([count * tokens] * TURNS, timed), np.median(ratios(mine, timed))
+            yield Row("llama.cpp, in 16 bits", f"{speed:,.1f} tokens/s; our speed against it is {ratio:.2f}x")
+        else:
+            yield Row("llama.cpp, in 16 bits", f"not run: {llama_cpp.PROGRAM} is not installed")
         bandwidth = rate(memory.results, memory)
         yield Row(
             "  reading the weights alone", f"{count * bandwidth / 538e6:,.0f} tokens/s, at {bandwidth / 1e9:.0f} GB/s"
