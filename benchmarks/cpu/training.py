@@ -18,7 +18,7 @@ from minitransformer.data.encoding import encode_text
 from minitransformer.fast.cpu.bfloat16 import why_no_bfloat16
 
 BATCH_TOKENS, NARROW = 2048, "Ours, bfloat16"
-PLANS = {"tiny": (7, 4, 2.0), "base": (3, 1, 1.2)}  # timed turns, steps in a turn, and the target
+PLANS = {"tiny": (7, 4, 2.0), "base": (7, 1, 1.2)}  # timed turns, steps in a turn, and the target
 
 
 def beside_pytorch(preset: str, options: Options) -> Iterator[Row]:
