@@ -22,7 +22,7 @@ def rehearse(*flags, out):
         ),
         (2, "bfloat16 against float32"),
         (3, r"base-wmt\.png"),
-        (4, "(?s)attention_backward_keys.*against torch.compile"),
+        (4, "(?s)attention_backward_keys.*Muon.*LoRA.*against torch.compile"),
     ],
 )
 def test_a_stage(stage, expected, data_dir, tmp_path):
