@@ -74,8 +74,9 @@ def test_small_matrices_are_not_rounded():
 
 
 @needs_it
-def test_a_run_says_so_and_resumes_bit_for_bit(at_any_size, tmp_path):
-    flags = ["--layers", 1, "--schedule", "inverse-sqrt", "--average", 1, "--save-every", 2, "--precision", "bfloat16"]
+def test_a_run_says_so_and_resumes_bit_for_bit(small, monkeypatch, tmp_path):
+    monkeypatch.setattr(bfloat16, "FEWEST_WEIGHTS", 0)
+    flags = [*small, "--schedule", "inverse-sqrt", "--average", 1, "--save-every", 2, "--precision", "bfloat16"]
     for out, steps in (("whole", 4), ("run", 2), ("run", 4)):
         assert "on cpu (bfloat16)" in command("train", *flags, "--steps", steps, "--out", tmp_path / out).err
     assert_same_run(tmp_path / "run", tmp_path / "whole")
