@@ -36,8 +36,7 @@ def _write_gguf(name: str, path: Path) -> None:
 
 def writing(name: str, folder: Path, threads: int, prompt_tokens: int, tokens: int) -> Side:
     """A turn gives the seconds that the program reports, which leave out its start."""
-    if not (path := folder / "model.gguf").exists():
-        _write_gguf(name, path)
+    _write_gguf(name, path := folder / "model.gguf")
 
     def write(prompts: list[str]) -> float:
         flags = {"-m": path, "-t": threads, "-c": 4096, "-npp": prompt_tokens, "-ntg": tokens, "-npl": len(prompts)}

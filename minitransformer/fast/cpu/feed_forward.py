@@ -13,7 +13,8 @@ def linear(
     x: np.ndarray, W: np.ndarray, b: np.ndarray | None, is_frozen: bool = False, narrow: Narrow = np.asarray
 ) -> tuple[np.ndarray, Backward]:
     """y = x W + b;  dx = dy W^T, dW = x^T dy, db = the sum of dy's rows. For a frozen W, x need not be kept."""
-    y = (x := narrow(x)) @ narrow(W)
+    x = narrow(x)
+    y = x @ narrow(W)
     if b is not None:
         y += b
     kept = None if is_frozen else x

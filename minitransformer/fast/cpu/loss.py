@@ -24,6 +24,7 @@ def projected_loss(
     Only log Z and p need the logits, and those are made a chunk of rows at a time. The terms in q have closed forms,
     since q is one constant plus one spike. The gradient is made in the same pass, and backward only scales it;
     unless there are few rows. Then their logits are kept, and backward adds straight into the table's gradient.
+    `narrow` rounds a product's inputs to bfloat16 if that was asked for, and otherwise does nothing.
     """
     (T, d), V = x.shape, len(table)
     spike, floor = 1 - smoothing, smoothing / V
@@ -38,7 +39,7 @@ def projected_loss(
     dtable = np.zeros_like(table) if trains_table and not waits else None
 
     scratch = np.empty(V * -(-T // max(chunks, 1)), x.dtype)
-    narrow_table = narrow(table)  # the table itself, unless products are in bfloat16
+    narrow_table = narrow(table)
     for chunk in range(chunks):
         rows = slice(T * chunk // chunks, T * (chunk + 1) // chunks)
         e = scratch[: V * len(x[rows])].reshape(-1, V)  # [rows, V]
@@ -47,7 +48,8 @@ def projected_loss(
         Z = row_sums(e)[:, None]
         loss += np.log(Z).sum(dtype=np.float64)
         if differentiate:  # p = e / Z; dividing the thin matrices instead saves a pass over the wide one
-            dx[rows] += (e := narrow(e)) @ narrow_table / Z
+            e = narrow(e)
+            dx[rows] += e @ narrow_table / Z
         if dtable is not None:
             _add_product(dtable, e, narrow(x[rows] / Z))
     kept = (e, Z) if waits else None
